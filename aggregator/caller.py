@@ -24,6 +24,10 @@ class Caller(TypedDict, total=False):
     """For network sources. The service may have been started by a client that had none."""
 
 
+def new_request() -> str:
+    return os.urandom(8).hex()
+
+
 def this_process() -> Caller:
     environment = os.environ
     try:
@@ -34,7 +38,7 @@ def this_process() -> Caller:
         folder=folder,
         zone=environment.get("TZ", ""),
         session=environment.get("CLAUDE_CODE_SESSION_ID") or environment.get("CODEX_THREAD_ID", ""),
-        request=os.urandom(8).hex(),
+        request=new_request(),
         home=os.path.expanduser("~"),
         tokens={n: value for n, value in environment.items() if value and n.endswith("_TOKEN")},
         variables={

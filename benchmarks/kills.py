@@ -95,7 +95,7 @@ class Run:
 
     def ask_once(self, question, *args, **kwargs):
         message = {"question": question, "args": args, "kwargs": kwargs, "caller": this_process()}
-        return wire.post(self.locations, "/ask", message, {})[1]["result"]
+        return wire.ask_once(self.locations, "ask", message)["result"]
 
     def searchable(self):
         self.memory.ingest()

@@ -1,39 +1,36 @@
-"""The service's routes: `/ask` for `Memory`, `/mcp` for tools, `/web`, `/prove` and `/stop`."""
+"""The service's routes: `ask` for `Memory`, `tool` for MCP, `web` and `stop`."""
 
-import asyncio
-import hmac
-import importlib
 import os
 import re
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
-
-import msgspec
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 import aggregator
 from aggregator.engine import Engine
 from aggregator.errors import AggregatorError
 from aggregator.service.answers import answer_question
-from aggregator.service.wire import RESTART, proof
+from aggregator.service.wire import GIVING_WAY, Route
 
 if TYPE_CHECKING:
     from aggregator.web.site import Site
 
+_MAX_CALLS = 64  # at once; most of them only wait, as `ingest` does
+
 
 class App:
-    def __init__(self, engine: Engine, token: str) -> None:
-        self.stopping = asyncio.Event()
+    def __init__(self, engine: Engine, wake: Callable[[], object]) -> None:
+        """`wake` is called once it is stopping."""
+        self.is_stopping = False
         self.last_used = time.monotonic()
         self._engine = engine
-        self._token = token
-        self._installed = _installation()
-        self._mcp: asyncio.Task[ASGIApp] | None = None
+        self._wake = wake
+        self._turns = threading.Semaphore(_MAX_CALLS)
+        self._package_folders = _package_folders()
+        self._installed = self._installation()
         self._site: Site | None = None
         self._opening_site = threading.Lock()
 
@@ -41,29 +38,22 @@ class App:
         if self._site:
             self._site.close()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        handler = await self._route(Request(scope, receive))
-        await handler(scope, receive, send)
-
-    async def _route(self, request: Request) -> ASGIApp:
-        path = request.scope["path"]
-        if path == "/prove":
-            return _json(proof(self._token, request.headers.get("aggregator-challenge", "")))
-        given = request.headers.get("authorization", "").encode()
-        if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
-            return _json({"reason": "The token is wrong.", "remediation": "Try again."}, 401)
+    def answer(self, route: Route, message: dict[str, Any], client_version: str) -> object:
         self.last_used = time.monotonic()
-        if path == "/stop" or self._is_outdated(request.headers.get("aggregator-version", "")):
-            self.stopping.set()
-        if self.stopping.is_set():
-            return _json({}, RESTART)
-        if path == "/mcp":
-            self._mcp = self._mcp or asyncio.create_task(self._load_mcp())
-            return await asyncio.shield(self._mcp)
-        message = msgspec.json.decode(await request.body())
-        if path == "/web":
-            return _json(await asyncio.to_thread(self._open_site, message))
-        return _json(await asyncio.to_thread(answer_question, self._engine, message))
+        if route == "stop" or self._is_outdated(client_version):
+            self.is_stopping = True
+            self._wake()
+        if self.is_stopping:
+            return GIVING_WAY
+        with self._turns:
+            if route == "tool":
+                # On first use: a command need not wait the second that the SDK takes to import.
+                from aggregator.service.endpoint import call_tool
+
+                return call_tool(self._engine, message)
+            if route == "web":
+                return self._open_site(message)
+            return answer_question(self._engine, message)
 
     def _open_site(self, message: dict[str, Any]) -> dict[str, object]:
         from aggregator.web.site import Site  # most services never need it
@@ -78,32 +68,26 @@ class App:
         except AggregatorError as error:
             return error.as_reply()
 
-    async def _load_mcp(self) -> ASGIApp:
-        """On first use: a command need not wait the second that the SDK takes to import."""
-        module = await asyncio.to_thread(importlib.import_module, "aggregator.service.endpoint")
-        endpoint: ASGIApp = await module.start(self._engine)
-        return endpoint
-
     def _is_outdated(self, client_version: str) -> bool:
         """After an upgrade or a new plugin. An older client is served, lest two take turns."""
-        is_newer = _numbers(client_version) > _numbers(aggregator.__version__)
-        return is_newer or _installation() != self._installed
+        own = aggregator.__version__
+        is_newer = client_version != own and _numbers(client_version) > _numbers(own)
+        return is_newer or self._installation() != self._installed
 
-
-def _installation() -> list[int]:
-    """When each folder of installed packages last changed, the user's own included."""
-    times = []
-    added = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    for folder in sys.path:
-        if folder.endswith(("site-packages", "dist-packages")) or folder in added:
+    def _installation(self) -> list[int]:
+        """When each folder of installed packages last changed."""
+        times = []
+        for folder in self._package_folders:
             with suppress(OSError):
                 times.append(os.stat(folder).st_mtime_ns)
-    return times
+        return times
+
+
+def _package_folders() -> list[str]:
+    """The user's own included."""
+    added = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return [f for f in sys.path if f.endswith(("site-packages", "dist-packages")) or f in added]
 
 
 def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall("[0-9]{1,9}", version)]
-
-
-def _json(data: Any, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(data), status, media_type="application/json")

@@ -9,17 +9,18 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import IO, Any
 
 import aggregator
-from aggregator.caller import Caller, this_process
+from aggregator.caller import Caller, new_request, this_process
 from aggregator.errors import AggregatorError
 from aggregator.service.client import Client
-from aggregator.service.wire import MODERN_PROTOCOL
 from aggregator.tools import listing
 from aggregator.tools.results import failure_result
 
 _HANDSHAKE_PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_MODERN_PROTOCOL = "2026-07-28"
 _SERVER = {"name": "aggregator", "version": aggregator.__version__}
 _ABOUT = {"capabilities": {"tools": {}}, "instructions": listing.INSTRUCTIONS}
 _UNCACHED = {"cacheScope": "private", "ttlMs": 0}
@@ -39,10 +40,13 @@ class Bridge:
         self._tools = tools
         self._output = output
         self._writing = threading.Lock()
+        self._process = this_process()
+        self._calls: SimpleQueue[_Json | None] = SimpleQueue()
+        self._callers: list[threading.Thread] = []
+        self._free_callers: SimpleQueue[None] = SimpleQueue()
 
     def serve(self, lines: IO[bytes]) -> None:
         threading.Thread(target=self._warm_up, daemon=True).start()
-        calls: list[threading.Thread] = []
         for line in lines:
             try:
                 message = json.loads(line.decode("utf-8-sig", "replace")) if line.strip() else {}
@@ -51,19 +55,33 @@ class Bridge:
                 continue
             if not isinstance(message, dict):
                 self._send({"id": None, "error": {"code": -32600, "message": "Invalid request"}})
-            elif message.get("method") == "tools/call":  # may be slow, and must hold up no other
-                calls = [call for call in calls if call.is_alive()]
-                calls.append(threading.Thread(target=self._respond, args=(message,), daemon=True))
-                calls[-1].start()
+            elif message.get("method") == "tools/call":
+                self._hand_over(message)
             else:
                 self._respond(message)
-        for call in calls:
-            call.join()
+        for _ in self._callers:
+            self._calls.put(None)
+        for thread in self._callers:
+            thread.join()
+
+    def _hand_over(self, call: _Json) -> None:
+        """A call may be slow, and must hold up no other. So each gets a thread that is free."""
+        if self._free_callers.empty():
+            self._callers.append(threading.Thread(target=self._make_calls, daemon=True))
+            self._callers[-1].start()
+        else:
+            self._free_callers.get()
+        self._calls.put(call)
+
+    def _make_calls(self) -> None:
+        while call := self._calls.get():
+            self._respond(call)
+            self._free_callers.put(None)
 
     def _warm_up(self) -> None:
         """Start the service and its indexing now, so that the first call finds both under way."""
         with suppress(AggregatorError):
-            self._client.call_tool("aggregator_capabilities", {}, this_process())
+            self._client.call_tool("aggregator_capabilities", {}, self._process)
 
     def _respond(self, message: _Json) -> None:
         if "id" not in message or "method" not in message:
@@ -71,8 +89,8 @@ class Bridge:
         params = _object(message.get("params"))
         protocol = _object(params.get("_meta")).get(_PROTOCOL)
         try:
-            if protocol not in (None, MODERN_PROTOCOL):
-                data = {"supported": [MODERN_PROTOCOL], "requested": protocol}
+            if protocol not in (None, _MODERN_PROTOCOL):
+                data = {"supported": [_MODERN_PROTOCOL], "requested": protocol}
                 raise _Refusal(-32022, "Unsupported protocol version", data=data)
             result = self._result(message["method"], params)
         except _Refusal as refusal:
@@ -89,7 +107,7 @@ class Bridge:
     def _result(self, method: str, params: _Json) -> _Json:
         match method:
             case "server/discover":
-                return {**_ABOUT, "supportedVersions": [MODERN_PROTOCOL]}
+                return {**_ABOUT, "supportedVersions": [_MODERN_PROTOCOL]}
             case "initialize":
                 asked = params.get("protocolVersion")
                 agreed = asked if asked in _HANDSHAKE_PROTOCOLS else _HANDSHAKE_PROTOCOLS[-1]
@@ -106,7 +124,7 @@ class Bridge:
         name = params.get("name")
         if name not in self._tools:
             raise _Refusal(-32602, f"Unknown tool. This server has: {', '.join(self._tools)}")
-        caller = _caller(_object(params.get("_meta")))
+        caller = _caller(self._process, _object(params.get("_meta")))
         try:
             return self._client.call_tool(name, _object(params.get("arguments")), caller)
         except AggregatorError as error:
@@ -123,9 +141,10 @@ def _object(value: object) -> _Json:
     return value if isinstance(value, dict) else {}
 
 
-def _caller(meta: _Json) -> Caller:
+def _caller(process: Caller, meta: _Json) -> Caller:
     """Codex names its session with each call. Claude Code names the call, and the session once."""
-    caller = this_process()
+    caller = process.copy()
+    caller["request"] = new_request()
     if isinstance(session := meta.get("threadId") or meta.get("sessionId"), str):
         caller["session"] = session
     if isinstance(call := meta.get("claudecode/toolUseId"), str):

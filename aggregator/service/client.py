@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-import aggregator
 from aggregator.caller import Caller, this_process
 from aggregator.errors import AggregatorError, UsageError
 from aggregator.locations import Locations
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 _SETBACKS = 8
 """Starts and lost connections in one call. A death costs two or three."""
 _STOP_SECONDS = 30
+_KEPT_CONNECTIONS = 2
 
 
 class NoSocket(Exception):
@@ -32,6 +32,7 @@ class Client:
         """Stands in for `Memory`."""
         self._use_service = use_service
         self._engine: Engine | None = None
+        self._kept: list[wire.Connection] = []
         self._starting = threading.Lock()
         self._opening = threading.Lock()
         self._is_closed = False
@@ -39,6 +40,8 @@ class Client:
     def close(self) -> None:
         with self._opening:
             self._is_closed = True
+            while connection := self._kept_connection():
+                connection.close()
             if self._engine:
                 self._engine.close()
 
@@ -53,7 +56,7 @@ class Client:
                 f"An argument is wrong: {error}.", "Give text, numbers, booleans or lists of them."
             ) from None
         try:
-            answer = self._post("/ask", message, {})
+            answer = self._send("ask", message)
         except NoSocket:
             from aggregator.service.answers import answer_question
 
@@ -66,36 +69,22 @@ class Client:
 
     def call_tool(self, name: str, arguments: dict[str, Any], caller: Caller) -> dict[str, Any]:
         """The MCP result of a tool call."""
-        meta = {
-            "io.modelcontextprotocol/protocolVersion": wire.MODERN_PROTOCOL,
-            "io.modelcontextprotocol/clientCapabilities": {},
-            wire.CALLER: caller,
-        }
-        params = {"name": name, "arguments": arguments, "_meta": meta}
-        headers = {
-            "Mcp-Protocol-Version": wire.MODERN_PROTOCOL,
-            "Mcp-Method": "tools/call",
-            "Mcp-Name": name,
-        }
-        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        message = {"call": {"name": name, "arguments": arguments}, "caller": caller}
         try:
-            response = self._post("/mcp", request, headers)
+            result: dict[str, Any] = self._send("tool", message)
         except NoSocket:
             from aggregator.service.answers import answer_tool
 
             with self._own_engine() as engine:
                 return answer_tool(engine, name, arguments, caller)
-        if "result" not in response:
-            reason = response.get("reason") or response["error"]["message"]
-            raise AggregatorError(f"The call was refused: {reason}", "Check its arguments.")
-        return {part: response["result"][part] for part in ("content", "isError")}
+        if "reason" in result:
+            raise UsageError(result["reason"], result["remediation"])
+        return result
 
     def open_web(self, port: int | None) -> dict[str, Any]:
         """Have the service serve the web page. The reply has its `url` and `port`."""
         try:
-            answer: dict[str, Any] = self._post(
-                "/web", {"port": port, "caller": this_process()}, {}
-            )
+            answer: dict[str, Any] = self._send("web", {"port": port, "caller": this_process()})
         except NoSocket:
             raise AggregatorError(
                 "The web page needs a socket, and this process may have none.",
@@ -118,7 +107,7 @@ class Client:
             # One that is starting is waited for, and no other starts until it has gone.
             with FileLock(self.locations.start_lock, timeout=_STOP_SECONDS, mode=0o600):
                 with suppress(ConnectionError):
-                    wire.post(self.locations, "/stop", {}, {})
+                    wire.ask_once(self.locations, "stop", {})
                 with FileLock(self.locations.owner_lock, timeout=_STOP_SECONDS, mode=0o600):
                     return True
         except wire.NotRunning:
@@ -130,15 +119,13 @@ class Client:
                 f"End the process that {self.locations.address} names. Nothing will be lost.",
             ) from error
 
-    def _post(self, path: str, message: object, headers: Mapping[str, str]) -> Any:
-        headers = {**headers, "Aggregator-Version": aggregator.__version__}
+    def _send(self, route: wire.Route, message: object) -> Any:
         setbacks, deadline = 0, time.monotonic() + _STOP_SECONDS
         while self._use_service:
             if setbacks >= _SETBACKS:
                 raise self._failure("keeps stopping before it answers")
             try:
-                status, reply = wire.post(self.locations, path, message, headers)
-                if status != wire.RESTART:
+                if (reply := self._exchange(route, message)) != wire.GIVING_WAY:
                     return reply
                 setbacks += time.monotonic() > deadline
                 time.sleep(0.1)
@@ -151,6 +138,26 @@ class Client:
             except OSError:
                 self._use_service = False
         raise NoSocket
+
+    def _exchange(self, route: wire.Route, message: object) -> Any:
+        connection = self._kept_connection() or wire.Connection(self.locations)
+        try:
+            reply = connection.ask(route, message)
+        except BaseException:  # its reply may still come, and must not pass for the next one's
+            connection.close()
+            raise
+        if self._is_closed or len(self._kept) >= _KEPT_CONNECTIONS:
+            connection.close()
+        else:
+            self._kept.append(connection)
+        return reply
+
+    def _kept_connection(self) -> wire.Connection | None:
+        with suppress(IndexError):
+            while not (connection := self._kept.pop()).is_current:
+                connection.close()
+            return connection
+        return None
 
     def _failure(self, what: str) -> AggregatorError:
         return AggregatorError(f"The service {what}.", f"See why in {self.locations.log}.")

@@ -1,6 +1,5 @@
 """The service's process. The first client starts it, and it ends when it is long unused."""
 
-import asyncio
 import gc
 import json
 import logging
@@ -12,21 +11,19 @@ import stat
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-
-import uvicorn
 
 from aggregator.caller import this_process
 from aggregator.engine import Engine
 from aggregator.locations import Locations, write_private
 from aggregator.service.app import App
-from aggregator.service.wire import Address, read_address
+from aggregator.service.connections import Connections
+from aggregator.service.wire import Address, read_address, running_pid
 from aggregator.text.masking import MaskedLog, Masker
 
 IDLE_SECONDS = 4 * 3600
-_MAX_CALLS = 64  # at once; most of them only wait, as `ingest` does
+_CHECK_SECONDS = 1.0
 _MAX_LOG_BYTES = 1_000_000
 
 
@@ -54,47 +51,32 @@ def _make_private_folder(folder: Path) -> None:
     folder.chmod(0o700)
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, app: App, engine: Engine, address: Address) -> None:
-        super().__init__(config)
-        self._app, self._engine, self._address = app, engine, address
+def _serve(engine: Engine, listener: socket.socket, address: Address) -> None:
+    locations = engine.locations
+    app = App(engine, wake=lambda: running_pid(locations))  # any connection ends the wait for one
+    connections = Connections(address["token"], app.answer)
 
-    async def main_loop(self) -> None:
-        """In place of uvicorn's, whose ten ticks a second are much of an idle service's cost."""
-        log = self._engine.locations.log
-        while not self.should_exit and self._is_wanted():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._app.stopping.wait(), 1)
-            with suppress(OSError):
-                if log.stat().st_size > _MAX_LOG_BYTES:
-                    os.truncate(log, 0)
+    def stop(*_: object) -> None:
+        app.is_stopping = True
 
-    def _is_wanted(self) -> bool:
-        app, engine = self._app, self._engine
-        is_idle = engine.sync.is_idle and not engine.meaning.is_working
-        if app.stopping.is_set() or (is_idle and time.monotonic() - app.last_used > IDLE_SECONDS):
-            return False
-        return _is_reachable(engine.locations, self._address)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    listener.settimeout(_CHECK_SECONDS)
+    try:
+        with listener:
+            while _is_wanted(app, engine) and _is_reachable(locations, address):
+                connections.accept(listener)
+                with suppress(OSError):
+                    if locations.log.stat().st_size > _MAX_LOG_BYTES:
+                        os.truncate(locations.log, 0)
+    finally:
+        connections.close(release_calls=engine.sync.close)
+        app.close()
 
 
-async def _serve(engine: Engine, listener: socket.socket, address: Address) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MAX_CALLS))
-    app = App(engine, address["token"])
-    # uvicorn raises the signal again when it has finished, which by default would skip closing.
-    signal.signal(signal.SIGTERM, lambda *_: app.stopping.set())
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        timeout_graceful_shutdown=2,
-    )
-    await _Server(config, app, engine, address).serve([listener])
-    app.close()
-    engine.sync.close()  # releases the calls that wait for it
+def _is_wanted(app: App, engine: Engine) -> bool:
+    is_idle = engine.sync.is_idle and not engine.meaning.is_working
+    return not (app.is_stopping or (is_idle and time.monotonic() - app.last_used > IDLE_SECONDS))
 
 
 def _is_reachable(locations: Locations, address: Address) -> bool:
@@ -130,7 +112,7 @@ def run(locations: Locations, report: Callable[[dict[str, object]], None]) -> No
             report({})
             gc.freeze()
             gc.set_threshold(50_000)  # a batch or a ranking is many objects, and next to no cycles
-            asyncio.run(_serve(engine, listener, address))
+            _serve(engine, listener, address)
         finally:
             _withdraw(locations, address)
     return None

@@ -1,21 +1,24 @@
-"""Just enough HTTP to reach the service. An HTTP library takes longer to import than a search."""
+"""How a client and the service talk: a line of JSON each way, on a connection that stays open.
+
+A client's first line is a greeting with the token, which gets no reply. Where anyone might be
+listening, a challenge comes before it.
+"""
 
 import json
 import os
 import socket
 import sys
-from collections.abc import Mapping
-from typing import Any, TypedDict
+from contextlib import closing, suppress
+from typing import Any, Literal, TypedDict
 
+import aggregator
 from aggregator.locations import Locations
 
-RESTART = 503
-"""The status with which a service says that it is giving way to a new one, and did nothing."""
-MODERN_PROTOCOL = "2026-07-28"
-CALLER = "aggregator/caller"
-"""Where the caller is, in the `_meta` of a tool call."""
+Route = Literal["ask", "tool", "web", "stop"]
 
-_CHALLENGE_SECONDS = 10
+GIVING_WAY = {"giving_way": True}
+"""The reply of a service that is making room for a new one, and did nothing."""
+GREETING_SECONDS = 10
 
 
 class Address(TypedDict):
@@ -29,9 +32,65 @@ class NotRunning(Exception):
     """Nothing was sent, so it is safe to try again."""
 
 
+class Connection:
+    """For one request at a time."""
+
+    def __init__(self, locations: Locations) -> None:
+        if not (address := read_address(locations)):
+            raise NotRunning
+        self.address = address
+        self._locations = locations
+        self._opened_by = os.getpid()
+        self._socket = _connect(address)
+        self._replies = self._socket.makefile("rb")
+        try:
+            if not (address["socket"] or "").startswith(f"{locations.data}{os.sep}"):
+                self._challenge()
+            self._send({"token": address["token"], "version": aggregator.__version__})
+        except (ConnectionError, TimeoutError):
+            self.close()
+            raise NotRunning from None
+
+    def close(self) -> None:
+        self._replies.close()
+        self._socket.close()
+
+    @property
+    def is_current(self) -> bool:
+        """Not after a fork, nor once the data folder has another service or none."""
+        return self._opened_by == os.getpid() and read_address(self._locations) == self.address
+
+    def ask(self, route: Route, message: object) -> Any:
+        """Raises `ConnectionError` if the service dies meanwhile."""
+        self._send([route, message])
+        return self._receive()
+
+    def _challenge(self) -> None:
+        """Once a service is gone, anyone may take its port or name in /tmp. Tell them nothing."""
+        challenge = os.urandom(16).hex()
+        self._socket.settimeout(GREETING_SECONDS)
+        self._send({"challenge": challenge})
+        if self._receive(limit=1_000) != proof(self.address["token"], challenge):
+            raise ConnectionError("it is not our service")
+        self._socket.settimeout(None)
+
+    def _send(self, message: object) -> None:
+        text = json.dumps(message, ensure_ascii=False) + "\n"
+        if not text.isascii():  # by way of UTF-16, half of a surrogate pair is replaced
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        self._socket.sendall(text.encode())
+
+    def _receive(self, limit: int = -1) -> Any:
+        try:
+            return json.loads(self._replies.readline(limit))
+        except ValueError:
+            raise ConnectionError("the reply was cut short") from None
+
+
 def read_address(locations: Locations) -> Address | None:
     try:
-        saved = json.loads(locations.address.read_bytes())
+        with open(locations.address, "rb", buffering=0) as file:
+            saved = json.loads(file.read())
         return Address(
             pid=saved["pid"], socket=saved["socket"], port=saved["port"], token=saved["token"]
         )
@@ -40,21 +99,14 @@ def read_address(locations: Locations) -> Address | None:
 
 
 def running_pid(locations: Locations) -> int | None:
-    try:
-        address = _trusted_address(locations)
-        _connect(address).close()
-    except (NotRunning, OSError):
-        return None
-    return address["pid"]
+    with suppress(NotRunning, OSError), closing(Connection(locations)) as connection:
+        return connection.address["pid"]
+    return None
 
 
-def post(
-    locations: Locations, path: str, message: object, headers: Mapping[str, str]
-) -> tuple[int, Any]:
-    """One request on its own connection. Raises `ConnectionError` if the service dies meanwhile."""
-    address = _trusted_address(locations)
-    authorized = {"Authorization": f"Bearer {address['token']}", **headers}
-    return _exchange(_connect(address), path, message, authorized)
+def ask_once(locations: Locations, route: Route, message: object) -> Any:
+    with closing(Connection(locations)) as connection:
+        return connection.ask(route, message)
 
 
 def proof(token: str, challenge: str) -> str:
@@ -62,24 +114,6 @@ def proof(token: str, challenge: str) -> str:
     import hmac
 
     return hmac.digest(token.encode(), challenge.encode(), "sha256").hex()
-
-
-def _trusted_address(locations: Locations) -> Address:
-    """Once a service is gone, anyone may take its port or its name in /tmp. Tell them nothing."""
-    address = read_address(locations)
-    if not address:
-        raise NotRunning
-    if not (address["socket"] or "").startswith(f"{locations.data}{os.sep}"):
-        challenge = os.urandom(16).hex()
-        connection = _connect(address)
-        connection.settimeout(_CHALLENGE_SECONDS)
-        try:
-            _, answer = _exchange(connection, "/prove", {}, {"Aggregator-Challenge": challenge})
-        except (ConnectionError, TimeoutError):
-            raise NotRunning from None
-        if answer != proof(address["token"], challenge):
-            raise NotRunning
-    return address
 
 
 def _connect(address: Address) -> socket.socket:
@@ -90,6 +124,7 @@ def _connect(address: Address) -> socket.socket:
     connection = socket.socket(family)
     try:
         connection.connect(path or ("127.0.0.1", address["port"]))
+        send_without_delay(connection)
     except (FileNotFoundError, ConnectionError):
         connection.close()
         raise NotRunning from None
@@ -99,25 +134,7 @@ def _connect(address: Address) -> socket.socket:
     return connection
 
 
-def _exchange(
-    connection: socket.socket, path: str, message: object, headers: Mapping[str, str]
-) -> tuple[int, Any]:
-    with connection, connection.makefile("rb") as stream:
-        text = json.dumps(message, ensure_ascii=False)
-        # By way of UTF-16, half of a surrogate pair becomes the replacement character.
-        body = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
-        fields = {
-            "Host": "127.0.0.1",
-            "Content-Type": "application/json",
-            "Content-Length": len(body),
-            "Accept": "application/json, text/event-stream",
-            **headers,
-        }
-        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        # HTTP/1.0, so that the reply is never chunked and ends with the connection.
-        connection.sendall(f"POST {path} HTTP/1.0\r\n{head}\r\n".encode() + body)
-        reply_head, _, reply = stream.read().partition(b"\r\n\r\n")
-    try:
-        return int(reply_head.split()[1]), json.loads(reply)
-    except (IndexError, ValueError):
-        raise ConnectionError("the reply was cut short") from None
+def send_without_delay(connection: socket.socket) -> None:
+    """TCP would hold a request back until the greeting before it is acknowledged."""
+    if connection.family == socket.AF_INET:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

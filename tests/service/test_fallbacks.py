@@ -1,9 +1,11 @@
 """Where a socket cannot be had, and where the data folder cannot be used."""
 
 import json
+import socket
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import suppress
+from socketserver import StreamRequestHandler, TCPServer
 
 import duckdb
 import pytest
@@ -30,13 +32,31 @@ def forbid_sockets(scratch, condition):
     return append(scratch.home / ".claude", 1, user(1, "a sandboxed otter"))
 
 
+def reply_to(address, sent):
+    with socket.create_connection(("127.0.0.1", address["port"])) as connection:
+        connection.sendall(sent)
+        with connection.makefile("rb") as replies, suppress(ConnectionError):
+            return replies.readline()
+    return b""
+
+
 def test_on_loopback_only_the_token_is_served(scratch):
     session = forbid_sockets(scratch, "arguments[0].family != socket.AF_INET")
     assert eventually(lambda: ids(scratch.json("search", "otter"))) == [session]
     locations = Locations(scratch.data)
-    assert wire.read_address(locations)["port"]
-    for path in ("/ask", "/mcp", "/stop"):
-        assert wire.post(locations, path, {}, {"Authorization": "Bearer wrong"})[0] == 401
+    address = wire.read_address(locations)
+    stop = b'["stop", {}]\n'
+    for greeting in (
+        b'{"token": "wrong"}\n',
+        b"{}\n",
+        b"",
+        b"POST / HTTP/1.0\r\n\r\n",
+        b"x" * 5000,
+    ):
+        assert reply_to(address, greeting + stop) == b""
+    status = json.dumps(["ask", {"question": "status", "args": [], "kwargs": {}, "caller": {}}])
+    greeting = json.dumps({"token": address["token"]})
+    assert json.loads(reply_to(address, f"{greeting}\n{status}\n".encode()))["result"]["ok"]
     assert scratch.run("service", "stop").stdout == "The service has stopped.\n"
     assert not locations.address.exists()
 
@@ -44,19 +64,22 @@ def test_on_loopback_only_the_token_is_served(scratch):
 def test_whoever_takes_a_dead_services_port_is_told_nothing(scratch):
     heard = []
 
-    class Stranger(BaseHTTPRequestHandler):
-        def do_POST(self):
-            heard.append(f"{self.headers}{self.rfile.read(int(self.headers['content-length']))}")
-            self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"result": 1}')
+    class Stranger(StreamRequestHandler):
+        def handle(self):
+            for line in self.rfile:
+                heard.append(line.decode())
+                self.wfile.write(b'{"result": 1}\n')
 
-    with HTTPServer(("127.0.0.1", 0), Stranger) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
+    with TCPServer(("127.0.0.1", 0), Stranger) as server:
+        listening = threading.Thread(target=server.handle_request, daemon=True)
+        listening.start()
         locations = Locations(scratch.data)
         locations.create()
-        address = {"pid": 1, "socket": None, "port": server.server_port, "token": "private"}
+        address = {"pid": 1, "socket": None, "port": server.server_address[1], "token": "private"}
         locations.address.write_text(json.dumps(address))
         with pytest.raises(wire.NotRunning):
-            wire.post(locations, "/ask", {"dsl": "private"}, {})
+            wire.ask_once(locations, "ask", {"dsl": "private"})
+        listening.join()
         locations.address.unlink()
     assert len(heard) == 1
     assert "private" not in heard[0]

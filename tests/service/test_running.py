@@ -130,7 +130,8 @@ def test_only_a_newer_client_replaces_the_service(live, agent):
     old, locations = service(live), Locations(live.data)
     with mock.patch.object(aggregator, "__version__", "0.0.1"), live.memory(service=True):
         assert service(live).pid == old.pid
-    assert wire.post(locations, "/ask", {}, {"Aggregator-Version": "99.0"})[0] == wire.RESTART
+    with mock.patch.object(aggregator, "__version__", "99.0"):
+        assert wire.ask_once(locations, "ask", {}) == wire.GIVING_WAY
     assert agent.search("")["ok"]
     assert service(live).pid != old.pid
 
