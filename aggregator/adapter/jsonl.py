@@ -19,6 +19,7 @@ from aggregator.text.surrogates import repaired
 
 MAX_LINE_BYTES = 128 * 1024 * 1024
 _CHUNK = 1024 * 1024
+_BUFFER = 64 * 1024  # many a file is opened only for its first line
 _ZSTD_CHUNK = 4096  # which can expand to 128 MB
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _PADDING = "\ufeff\0\x1a \t\r\n"
@@ -169,10 +170,10 @@ class _Decompressed(io.RawIOBase):
 
 
 def _open(path: Path) -> BinaryIO:
-    file = io.BufferedReader(open_file(path), _CHUNK)
+    file = io.BufferedReader(open_file(path), _BUFFER)
     start = file.peek(4)[:4]
     if start == _ZSTD_MAGIC:
-        return io.BufferedReader(_Decompressed(file), _CHUNK)
+        return io.BufferedReader(_Decompressed(file), _BUFFER)
     if (encoding := marked_encoding(start)) != "utf-8-sig":
         with file:
             return io.BytesIO(codecs.decode(file.read(), encoding, "replace").encode())

@@ -103,6 +103,7 @@ class Ledger:
         for job in [job for job in batch.progress if job.skipped is not None]:
             del batch.progress[job]
             job.skipped = [*(job.skipped or ()), *batch.problems.pop(job, ())]
+        before = self._archive.seq
         with self.policy.writers() as (sessions, records):
             sessions.write(batch.deliveries)
             records.write(batch.deliveries)
@@ -114,6 +115,7 @@ class Ledger:
                 )
             self._archive.insert([row for rows in batch.problems.values() for row in rows])
             self._archive.replace(list(batch.progress.values()), "source", "unit")
+        self._store.index.changes.keep_at_hand(before, sessions.written)
         for row in batch.progress.values():
             self._units[row.source][row.unit] = copy.copy(row)
 

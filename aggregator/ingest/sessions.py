@@ -40,6 +40,8 @@ class SessionWriter:
         self._exclusions = exclusions
         self._homes = homes
         self.changed: dict[tuple[str, str], SessionRow] = {}
+        self.written: list[ObservationRow] = []
+        """After the flush, the observations that it has stored whole."""
         self._by_key: dict[int, list[ObservationRow]] = defaultdict(list)
         self._inserts: dict[int, ObservationRow] = {}
         self._updates: dict[int, ObservationRow] = {}
@@ -121,17 +123,16 @@ class SessionWriter:
             self._withhold(row, True)
 
     def _load_related(self, deliveries: list[Delivery]) -> None:
-        """Fetch, in one statement, each stored row that an item names or repeats."""
+        """Fetch each stored row that an item names or repeats."""
         keys = {
             key_hash(delivery.source.name, key)
             for delivery in deliveries
             for item in delivery.items
             for key in _keys_named(item)
         }
-        if keys:
-            rows = self._archive.select(ObservationRow, among("key"), keys, text="''")
-            for row in sorted(rows, key=lambda row: row.id):
-                self._by_key[row.key].append(row)
+        rows = self._archive.with_keys(ObservationRow, keys, text="''")
+        for row in sorted(rows, key=lambda row: row.id):
+            self._by_key[row.key].append(row)
 
     def session(self, source: str, session_id: str) -> SessionRow:
         if (row := self.changed.get((source, session_id))) is None:
@@ -309,8 +310,8 @@ class SessionWriter:
         archive.delete("observations", replaced)
         archive.delete("pieces", replaced)
         # What is withheld must not reach the file even for a moment.
-        kept = [row for row in self._inserts.values() if row.session not in self._to_empty]
-        archive.insert_with_text(kept)
+        self.written = [row for row in self._inserts.values() if row.session not in self._to_empty]
+        archive.insert_with_text(self.written)
         archive.update(list(self._updates.values()), "seq", "is_error", "echo")
         if self._revived:
             revival = f"UPDATE observations SET abandoned = false WHERE {among('session')}"

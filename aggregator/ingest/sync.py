@@ -14,6 +14,7 @@ from aggregator.caller import Caller
 from aggregator.config import Config
 from aggregator.errors import AggregatorError, UsageError
 from aggregator.ingest.heap import release_freed_memory
+from aggregator.ingest.indexing import Indexing
 from aggregator.ingest.ledger import Ledger
 from aggregator.ingest.messages import ENTRY_POINTS, Done, Listing, Reply, Survey
 from aggregator.ingest.policy import Policy
@@ -35,9 +36,6 @@ _READERS: dict[Lane, int] = {
     "plugin": 3,
     "remote": 2,
 }
-_COMMIT_SECONDS = 1.0
-_MAX_COMMIT_SECONDS = 15.0
-"""Each commit makes a segment to merge, so a long catch-up shows its work ever less often."""
 _FILES_IN_A_CATCH_UP = 20
 _DESCRIBE_SECONDS = 10.0  # for adapters to load; one that hangs must not hold up an import
 _FIRST_RETRY_SECONDS = 1.0
@@ -71,10 +69,10 @@ class Sync:
             adapters.names, store, self._ledger, self._schedule, self._whereabouts
         )
         self._reads = Reads(store, self._ledger, self._schedule)
+        self._indexing = Indexing(store.index)
         self._state = threading.Condition()
         self._writing = threading.Lock()
-        self._last_commit = self._last_survey = time.monotonic()
-        self._commit_pause = _COMMIT_SECONDS
+        self._last_survey = time.monotonic()
         self._retry_pause = 0.0  # grows for as long as writing fails
         self._awaited: Counter[str] = Counter()
         self._is_closed = False
@@ -373,21 +371,7 @@ class Sync:
         if not index.check():  # before a merge can give damage a new checksum
             self.settling_since = self.settling_since or time.monotonic()
             index.reopen()
-        pause = time.monotonic() + 2 * _COMMIT_SECONDS  # a rebuild lets new lines in now and then
-        while index.is_behind and time.monotonic() < pause:
-            index.follow()
-            if index.is_crowded:
-                index.commit()
-                release_freed_memory()
-        if is_live or not self._reads.is_bulk:
-            index.commit()
-        elif time.monotonic() - self._last_commit >= self._commit_pause:
-            index.commit()
-            release_freed_memory()
-            self._last_commit = time.monotonic()
-            self._commit_pause = min(2 * self._commit_pause, _MAX_COMMIT_SECONDS)
-        if not self._reads.is_bulk:
-            self._commit_pause = _COMMIT_SECONDS
+        self._indexing.step(self._reads.is_bulk, is_live)
 
     def _give_up(self, error: Exception, jobs: list[Job]) -> AggregatorError:
         """Nothing after a lost batch may be committed. The next survey resumes from the cursors."""

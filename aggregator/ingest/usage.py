@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from aggregator.ingest.delivery import Delivery
 from aggregator.model import Usage
-from aggregator.store.archive import Archive, among
+from aggregator.store.archive import Archive
 from aggregator.store.rows import SessionRow, UsageRow, key_hash
 
 
@@ -12,6 +12,7 @@ class UsageWriter:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._by_key: dict[int, list[UsageRow]] = defaultdict(list)
+        self._stored: set[tuple[int, int]] = set()
         self._changed: dict[tuple[int, int], UsageRow] = {}
 
     def load_related(self, deliveries: list[Delivery]) -> None:
@@ -21,8 +22,9 @@ class UsageWriter:
             for item in delivery.items
             if isinstance(item, Usage)
         }
-        for row in self._archive.select(UsageRow, among("key"), keys) if keys else ():
+        for row in self._archive.with_keys(UsageRow, keys):
             self._by_key[row.key].append(row)
+            self._stored.add((row.session, row.key))
 
     def count(self, item: Usage, session: SessionRow, delivery: Delivery) -> None:
         key = key_hash(session.source, item.key)
@@ -53,4 +55,6 @@ class UsageWriter:
         self._changed[session.id, key] = row
 
     def flush(self) -> None:
-        self._archive.replace(list(self._changed.values()), "session", "key")
+        again = [self._changed.pop(name) for name in self._stored.intersection(self._changed)]
+        self._archive.replace(again, "session", "key")  # which looks through the table
+        self._archive.insert(list(self._changed.values()))

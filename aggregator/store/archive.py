@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import duckdb
 import msgspec
+from msgspec.structs import replace
 
 from aggregator.errors import AggregatorError
 from aggregator.locations import sync_folder
@@ -218,6 +219,15 @@ class Archive:
         found = self.query(f"SELECT {columns} FROM {row_type.table} WHERE {where}", *parameters)
         return msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
 
+    def with_keys(self, row_type: type[RowT], keys: set[int], **instead: str) -> list[RowT]:
+        """Mostly there are none, and looking through one column costs a fraction of all."""
+        table = row_type.table
+        found = self.query(f"SELECT rowid FROM {table} WHERE {among('key')}", keys) if keys else ()
+        if not (places := [place for (place,) in found]):
+            return []
+        where = f"rowid BETWEEN ? AND ? AND {among('key')}"
+        return self.select(row_type, where, min(places), max(places), keys, **instead)
+
     def with_whole_text(self, rows: list[TextRowT]) -> list[TextRowT]:
         cut = {row.id: row for row in rows if row.length > len(row.text)}
         if cut:
@@ -298,16 +308,14 @@ class Archive:
                 self._cursor.unregister("incoming")
 
     def insert_with_text(self, rows: list[TextRowT]) -> None:
-        """Insert rows whose text may be long. Their `text` is cut to its first piece."""
-        pieces = []
-        for row in rows:
-            if len(row.text) > PIECE:
-                starts = range(PIECE, len(row.text), PIECE)
-                pieces += [
-                    PieceRow(row.id, at // PIECE, row.text[at : at + PIECE]) for at in starts
-                ]
-                row.text = row.text[:PIECE]
-        self.insert(rows)
+        """Insert rows whose text may be long."""
+        self.insert([replace(r, text=r.text[:PIECE]) if len(r.text) > PIECE else r for r in rows])
+        pieces = [
+            PieceRow(row.id, at // PIECE, row.text[at : at + PIECE])
+            for row in rows
+            if len(row.text) > PIECE
+            for at in range(PIECE, len(row.text), PIECE)
+        ]
         for start in range(0, len(pieces), _PIECES_PER_INSERT):
             self.insert(pieces[start : start + _PIECES_PER_INSERT])
 

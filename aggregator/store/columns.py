@@ -2,9 +2,8 @@
 
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -56,8 +55,8 @@ def insert_statement(row_type: type[Row], view: str) -> str:
 
 def to_arrow(rows: Sequence[Row]) -> Table:
     arrays: dict[str, Any] = {}
-    for name, kind in _columns(type(rows[0])):
-        values = list(map(attrgetter(name), rows))
+    by_column: Iterable[Sequence[Any]] = zip(*map(msgspec.structs.astuple, rows), strict=True)
+    for (name, kind), values in zip(_columns(type(rows[0])), by_column, strict=True):
         if kind == "nested":
             values = [msgspec.json.encode(value).decode() if value else "[]" for value in values]
         arrays[name] = Array(values, _ARROW.get(kind, DataType.string()))

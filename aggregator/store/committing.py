@@ -11,6 +11,7 @@ SHORT_HASH = 7
 _MAX_COMMITS = 100
 _HASH = rf"[0-9a-f]{{{SHORT_HASH},64}}"
 _MAKERS = ("commit", "merge", "cherry-pick", "revert", "rebase", "am", "pull")
+_MAKER = re.compile(rf"\s(?:{'|'.join(_MAKERS)})\b")
 _PRINTERS = ("log", "show", "rev-parse")
 _SCRIPT = re.compile(r"""\b(?:ba|z|da)?sh\s+-\w*c\s+['"]""")
 _DATA = re.compile(
@@ -50,7 +51,7 @@ def claims(result: ObservationRow) -> list[Claim]:
         return []
     if any(file.action == "edit" for file in result.files) and (own := _AIDER.fullmatch(output)):
         return [Claim(own[1], True, own[2])]
-    if not command or "git" not in command:
+    if not (command and "git" in command and _MAKER.search(command)):
         return []
     bare = _DATA.sub(lambda found: f"_{found[2] or ''}", _SCRIPT.sub(";", command))
     calls = list(_GIT.finditer(bare))

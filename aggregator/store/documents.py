@@ -9,7 +9,7 @@
 | `row`     | The row itself, so that a search reads nothing from the archive                  |
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from tantivy import Document, Filter, Index, SchemaBuilder, TextAnalyzerBuilder, Tokenizer
@@ -43,6 +43,11 @@ SCHEMA = (
     .build()
 )
 
+Indexed = SessionRow | RecordRow | ObservationRow
+
+_BUNCH_CHARACTERS = 100_000  # so that the passes over them stay in the processor's cache
+_Words = tuple[str, str]
+"""A folded text, and its side words."""
 _Stored = tuple[ObservationRow | None, RecordRow | None]
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Stored).decode
@@ -50,8 +55,7 @@ _decode = msgspec.msgpack.Decoder(_Stored).decode
 
 def register_tokenizers(index: Index) -> None:
     def words() -> TextAnalyzerBuilder:
-        builder = TextAnalyzerBuilder(Tokenizer.simple())
-        return builder.filter(Filter.remove_long(MAX_WORD_BYTES)).filter(Filter.lowercase())
+        return TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.remove_long(MAX_WORD_BYTES))
 
     index.register_tokenizer("words", words().build())
     telling = words().filter(Filter.custom_stopword(sorted(STOP_WORDS)))
@@ -71,12 +75,46 @@ def stored_row(document: Document) -> ObservationRow | RecordRow | None:
     return observation or record
 
 
-def observation_document(row: ObservationRow, message_before: str) -> Document:
+def documents_of(
+    rows: Iterable[Indexed], message_before: Callable[[ObservationRow], str]
+) -> Iterator[tuple[Indexed, Document]]:
+    """A session's is that of its title. `message_before` is asked of each observation in turn."""
+    for some in _in_bunches(rows):
+        texts = [fold(_text_of(row)) for row in some]
+        for row, text, side in zip(some, texts, side_words(texts), strict=True):
+            if isinstance(row, ObservationRow):
+                yield row, _observation_document(row, (text, side), message_before(row))
+            elif isinstance(row, RecordRow):
+                yield row, _record_document(row, (text, side))
+            else:
+                yield row, _title_document(row, (text, side))
+
+
+def _in_bunches(rows: Iterable[Indexed]) -> Iterator[list[Indexed]]:
+    bunch, size = [], 0
+    for row in rows:
+        bunch.append(row)
+        size += 0 if isinstance(row, SessionRow) else row.length
+        if size >= _BUNCH_CHARACTERS:
+            yield bunch
+            bunch, size = [], 0
+    yield bunch
+
+
+def _text_of(row: Indexed) -> str:
+    if isinstance(row, ObservationRow):
+        return row.text
+    if isinstance(row, RecordRow):
+        return f"{row.subject}\n{row.text}\n{' '.join(row.tags)}"
+    return row.name or ""
+
+
+def _observation_document(row: ObservationRow, words: _Words, message_before: str) -> Document:
     if row.echo:  # only so that a call can be traced to the session that is making it
         document = _document(row.id, row.ts, ["kind=hidden", f"echo={row.key}"])
     else:
-        document = _document(row.id, row.ts, list(_observation_labels(row)))
-        _add_text(document, row.text, message_before if row.type in CONVERSATION else None)
+        document = _document(row.id, row.ts, _observation_labels(row))
+        _add_words(document, words, message_before if row.type in CONVERSATION else None)
         document.add_bytes("row", _encode((row, None)))
     document.add_integer("session", row.session)
     document.add_integer("group", row.session)
@@ -84,17 +122,17 @@ def observation_document(row: ObservationRow, message_before: str) -> Document:
     return document
 
 
-def title_document(row: SessionRow, title: str) -> Document:
+def _title_document(row: SessionRow, words: _Words) -> Document:
     document = _document(row.id, row.first_ts or 0, ["kind=title"])
-    _add_text(document, title, "")
+    _add_words(document, words, "")
     document.add_integer("session", row.id)
     document.add_integer("group", -row.id)
     return document
 
 
-def record_document(row: RecordRow) -> Document:
-    document = _document(row.id, row.updated_at, list(_record_labels(row)))
-    _add_text(document, f"{row.subject}\n{row.text}\n{' '.join(row.tags)}", row.subject)
+def _record_document(row: RecordRow, words: _Words) -> Document:
+    document = _document(row.id, row.updated_at, _record_labels(row))
+    _add_words(document, words, row.subject)
     if row.source == "git":  # a hash is searched for at whatever length git cut it to
         name = row.stable_id.removeprefix("git:")
         document.add_text("side", " ".join(name[:size] for size in range(SHORT_HASH, 17)))
@@ -104,7 +142,7 @@ def record_document(row: RecordRow) -> Document:
     return document
 
 
-def _document(row_id: int, ts: int, labels: list[str]) -> Document:
+def _document(row_id: int, ts: int, labels: Iterable[str]) -> Document:
     document = Document()
     document.add_integer("id", row_id)
     document.add_integer("ts", ts)
@@ -113,13 +151,14 @@ def _document(row_id: int, ts: int, labels: list[str]) -> Document:
     return document
 
 
-def _add_text(document: Document, text: str, context: str | None) -> None:
-    folded = fold(text)
-    document.add_text("text", folded)
-    if side := side_words(folded):
+def _add_words(document: Document, words: _Words, context: str | None) -> None:
+    folded, side = words
+    lower = folded.lower()  # far faster than the tokenizer does it, word by word
+    document.add_text("text", lower)
+    if side:
         document.add_text("side", side)
     if context is not None:
-        document.add_text("passage", f"{fold(context)} {folded} {side}")
+        document.add_text("passage", f"{fold(context).lower()} {lower} {side}")
 
 
 def _observation_labels(row: ObservationRow) -> Iterator[str]:

@@ -5,7 +5,8 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,12 +15,11 @@ import tantivy
 
 from aggregator.store import documents
 from aggregator.store.archive import Archive
+from aggregator.store.changes import STEP_CHANGES, Changes
 from aggregator.store.committing import claims
 from aggregator.store.rows import (
     CONVERSATION,
-    DeletionRow,
     ObservationRow,
-    RecordRow,
     SessionRow,
 )
 from aggregator.store.segments import Segments
@@ -29,8 +29,6 @@ _log = logging.getLogger(__name__)
 # Merging costs half as much as indexing, so few and large segments are worth their memory.
 _THREADS = 1 if (os.cpu_count() or 1) <= 2 else 2
 _HEAP_BYTES = 192_000_000
-_STEP_CHANGES = 20_000
-_STEP_CHARACTERS = 8_000_000
 _QUEUED_DOCUMENTS = 10_000  # tantivy takes this many before it makes us wait, however long they are
 _QUEUED_CHARACTERS = 20_000_000
 _CONTEXT_CHARACTERS = 600
@@ -60,11 +58,14 @@ class TextIndex:
     def __init__(self, path: Path, archive: Archive) -> None:
         self._path = path
         self._archive = archive
+        self.changes = Changes(archive)
         self._identity = archive.fact("identity")
         self._segments = Segments(path)
         self._links = tempfile.TemporaryDirectory() if archive.is_read_only else None
         self._latest_sizes: deque[int] = deque(maxlen=_QUEUED_DOCUMENTS)
         self._open_writer: tantivy.IndexWriter | None = None
+        self._committer = ThreadPoolExecutor(1, "committer")
+        self._committing: Future[None] | None = None
         self.damage: str | None = None
         """What `check` has found, until `reopen`."""
         self.linkable_seq = 0
@@ -90,7 +91,7 @@ class TextIndex:
         self._added = self.linkable_seq = self._linkable_added = seq
         self._last_messages: dict[int, tuple[int, str]] = {}  # session: last idx seen, context
         self._rebuilt_at = (
-            self._archive.seq if self._archive.seq - seq > min(seq, _STEP_CHANGES) else 0
+            self._archive.seq if self._archive.seq - seq > min(seq, STEP_CHANGES) else 0
         )
         self.snapshot = (self._index.searcher(), seq)
         """A searcher, and the last change that it has."""
@@ -155,6 +156,7 @@ class TextIndex:
 
     def close(self) -> None:
         self._close_writer()
+        self._committer.shutdown()
         if self._links:
             with suppress(OSError):
                 self._links.cleanup()
@@ -167,6 +169,8 @@ class TextIndex:
         return self._open_writer
 
     def _close_writer(self) -> None:
+        with suppress(Exception):  # the next to write goes on from what was committed before
+            self._await_commit()
         writer, self._open_writer = self._open_writer, None
         if writer:
             with suppress(ValueError), _panics_as_errors():  # what is committed stands
@@ -204,30 +208,45 @@ class TextIndex:
     def is_committed(self) -> bool:
         return self.snapshot[1] == self._archive.seq and not self.damage
 
+    @property
+    def is_better_left_alone(self) -> bool:
+        """Whether following would only wait for a commit, while the archive could go on."""
+        return bool(self._committing and not self._committing.done() and self.changes.has_room)
+
     @_panics_as_errors()
     def follow(self) -> None:
         """Take in the archive's next changes: as many as fit a bounded amount of memory."""
-        span = "seq > ? AND seq <= ?", self._added, self._end_of_step()
-        for deletion in self._archive.select(DeletionRow, *span):
+        self._await_commit()
+        step = self.changes.step(self._added)
+        for deletion in step.deletions:
             self._writer.delete_documents_by_term("id", deletion.id)
             self._writer.delete_documents_by_term("session", deletion.id)
-            self._linkable_added = span[2]
-        for session in self._archive.select(SessionRow, *span):
-            if session.name and session.observations:
-                self._put(documents.title_document(session, session.name), session)
-        for record in self._archive.with_whole_text(self._archive.select(RecordRow, *span)):
-            self._put(documents.record_document(record), record)
-            self._linkable_added = span[2]
-        for row in self._archive.with_whole_text(self._archive.select(ObservationRow, *span)):
-            self._put(documents.observation_document(row, self._message_before(row)), row)
-            if row.changed_files or claims(row):
-                self._linkable_added = span[2]
-        self._added = span[2]
+        titled = [row for row in step.sessions if row.name and row.observations]
+        rows: list[documents.Indexed] = [*titled, *step.records, *step.observations]
+        for row, document in documents.documents_of(rows, self._message_before):
+            self._put(document, row)
+        if step.deletions or step.records or any(map(_is_linkable, step.observations)):
+            self._linkable_added = step.until
+        self._added = step.until
 
     def commit(self) -> None:
         """Let searches see all that has been taken in."""
+        self._await_commit()
         if self._added != self.snapshot[1]:
             self._commit()
+
+    def begin_commit(self, then: Callable[[], None]) -> None:
+        """Commit on another thread. If that fails, the next write raises its error."""
+        self._await_commit()
+        self._latest_sizes.clear()
+        if self._added != self.snapshot[1]:
+            self._committing = self._committer.submit(self._commit)
+            self._committing.add_done_callback(lambda _: then())
+
+    def _await_commit(self) -> None:
+        committing, self._committing = self._committing, None
+        if committing:
+            committing.result()
 
     @_panics_as_errors()
     def _commit(self) -> None:
@@ -245,23 +264,7 @@ class TextIndex:
         self.snapshot = (self._index.searcher(), self._added)
         self.linkable_seq = self._linkable_added
 
-    def _end_of_step(self) -> int:
-        last = min(self._archive.seq, self._added + _STEP_CHANGES)
-        overflow = self._archive.query(
-            """SELECT min(seq) FROM (
-                SELECT seq, sum(length) OVER (ORDER BY seq) AS so_far FROM (
-                    SELECT seq, length FROM observations UNION ALL SELECT seq, length FROM records
-                ) WHERE seq > ? AND seq <= ?
-            ) WHERE so_far > ?""",
-            self._added,
-            last,
-            _STEP_CHARACTERS,
-        )
-        return overflow[0][0] or last
-
-    def _put(
-        self, document: tantivy.Document, row: SessionRow | ObservationRow | RecordRow
-    ) -> None:
+    def _put(self, document: tantivy.Document, row: documents.Indexed) -> None:
         if row.seq != row.id:  # it has changed since it was made
             self._writer.delete_documents_by_term("id", row.id)
         self._writer.add_document(document)
@@ -287,3 +290,7 @@ class TextIndex:
             context = found[0][0] if found else ""
         self._last_messages[row.session] = (row.idx, row.text[-_CONTEXT_CHARACTERS:])
         return context
+
+
+def _is_linkable(row: ObservationRow) -> bool:
+    return bool(row.changed_files or claims(row))

@@ -1,18 +1,16 @@
 """Words that the tokenizer alone would miss: parts of identifiers, and names like `C++`."""
 
 import re
-from functools import lru_cache
+from collections.abc import Sequence
 
 _MAX_IDENTIFIER = 80
 _MAX_JOINED_PARTS = 4
+_REMEMBERED_NAMES = 100_000
 
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+[0-9]*(?![a-z])|[A-Z]?[a-z]+[0-9]*|[0-9]+")
-_ONLY_WORDS = bytes(c if c < 128 and chr(c).isalnum() else ord(" ") for c in range(256))
 _LETTERS = re.compile(r"[A-Z]?[a-z]{2,}(?=[0-9])|[A-Z]{3,}(?=[0-9])")
 # A word with a capital after its first letter, or a numbered one such as sha256sum but no hash.
 _COMPOUND = re.compile(r".(?:[a-z]{2,}[0-9]{1,4}(?:[a-z]{3,})?|[a-z0-9]*[A-Z].*)")
-# Every word of every text passes this looser test, which has no branch and so takes half the time.
-_MAYBE_COMPOUND = re.compile(rb" [^ ][0-9]*+[a-z]*+[^ ]{1,80}+(?![^ ])")
 _SYMBOL_NAME = re.compile(r"[A-Za-z]{1,12}(?:\+\+|#)")
 # Scanning for the symbol first is many times faster than trying _SYMBOL_NAME at every word.
 _SYMBOL_ENDINGS = {
@@ -35,18 +33,33 @@ def part_spans(identifier: str) -> list[tuple[int, int]]:
     ]
 
 
-@lru_cache(maxsize=100_000)
-def _parts(candidate: bytes) -> str:
-    name = candidate[1:].decode()
-    lower = name.lower()
-    spans = part_spans(name) if _COMPOUND.fullmatch(name) else ()
-    return " ".join([lower[start:end] for start, end in spans])
+class _Parts(dict[bytes, str]):
+    """Works out each name's parts when it is first met. Unlike `lru_cache`, it keeps no order."""
+
+    def __missing__(self, word: bytes) -> str:
+        if len(word) > _MAX_IDENTIFIER:
+            return ""
+        if len(self) >= _REMEMBERED_NAMES:
+            self.clear()
+        name = word.decode()
+        lower = name.lower()
+        spans = part_spans(name) if _COMPOUND.fullmatch(name) else ()
+        self[word] = parts = " ".join([lower[start:end] for start, end in spans])
+        return parts
 
 
-def side_words(folded: str) -> str:
-    """The text's extra words, joined by spaces: `open web websocket …` for `openWebSocketPool`."""
-    spaced = b" " + folded.encode().translate(_ONLY_WORDS)
-    found = list(filter(None, map(_parts, set(_MAYBE_COMPOUND.findall(spaced)))))
+_PARTS = _Parts()
+
+
+def side_words(folded: Sequence[str]) -> list[str]:
+    """Each text's extra words, joined by spaces: `open web websocket …` for `openWebSocketPool`."""
+    from aggregator.text.compounds import possible_compounds  # a search need not wait for numpy
+
+    return list(map(_side_words, folded, possible_compounds(folded)))
+
+
+def _side_words(folded: str, names: set[bytes]) -> str:
+    found = list(filter(None, map(_PARTS.__getitem__, names)))
     for symbol, pattern in _SYMBOL_ENDINGS.items():
         for ending in pattern.finditer(folded) if symbol in folded else ():
             if name := _LAST_WORD.search(folded, max(0, ending.start() - 12), ending.start()):

@@ -74,4 +74,4 @@ def test_forms_of_a_word_find_each_other(forms):
     ],
 )
 def test_side_words(text, expected):
-    assert set(side_words(text).split()) == set(expected.split())
+    assert set(side_words([text])[0].split()) == set(expected.split())
