@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +14,7 @@ import pytest
 import aggregator
 from aggregator.locations import Locations
 from aggregator.service import wire
+from aggregator.service.connections import MAX_REQUEST_BYTES
 from claude_code_files import user
 from mcp_client import connected
 from scratch import Scratch, eventually, ids
@@ -123,6 +125,32 @@ def test_a_client_outlives_a_killed_service_which_forgets_nothing(live, agent):
     assert eventually(lambda: set(ids(agent.search("heron"))) == {first, second})
     assert service(live).pid != killed.pid
     assert eventually(lambda: all(map(has_ended, workers)))
+
+
+def test_a_request_past_the_limit_is_refused_and_the_next_is_answered(live):
+    with live.memory(service=True) as memory:
+        with pytest.raises(aggregator.UsageError, match="limit of 64 MB"):
+            memory.search("x" * MAX_REQUEST_BYTES)
+        assert memory.search("pelican")["ok"]
+
+
+@posix_only
+def test_a_forked_process_does_not_take_its_parents_replies(live, agent):
+    append(live.home / ".claude", 7, user(1, "a stork and an ibis"))
+    assert eventually(lambda: ids(agent.search("stork")))
+    script = """if True:
+        import os, aggregator
+        with aggregator.connect() as memory:
+            memory.search("")
+            child = os.fork()
+            word = "stork" if child else "ibis"
+            rows = [memory.search(word)["records"][0] for _ in range(100)]
+            is_right = all(f"«{word}»" in row["content"] for row in rows)
+            if not child:
+                os._exit(not is_right)
+            assert is_right and os.wait()[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", script], env=live.env, check=True, timeout=60)
 
 
 def test_only_a_newer_client_replaces_the_service(live, agent):

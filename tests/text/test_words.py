@@ -1,5 +1,7 @@
 """Folding, English forms and the parts of identifiers."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from aggregator.text.english import shared_start, stems, stems_of
 from aggregator.text.folding import WORD, Folded, fold, fold_label, words
-from aggregator.text.identifiers import side_words
+from aggregator.text.identifiers import _COMPOUND, part_spans, side_words
 
 TOKENIZER = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.lowercase()).build()
 
@@ -75,3 +77,12 @@ def test_forms_of_a_word_find_each_other(forms):
 )
 def test_side_words(text, expected):
     assert set(side_words([text])[0].split()) == set(expected.split())
+
+
+@given(st.lists(st.text("abcXY019 _é\n", max_size=60), max_size=6))
+def test_texts_taken_together_have_the_side_words_of_their_own_words(texts):
+    def word_by_word(text):
+        names = filter(_COMPOUND.fullmatch, re.findall("[A-Za-z0-9]+", text))
+        return {name[start:end].lower() for name in names for start, end in part_spans(name)}
+
+    assert [set(side.split()) for side in side_words(texts)] == list(map(word_by_word, texts))
