@@ -13,8 +13,8 @@ from aggregator.paths import last_name
 from aggregator.query.plan import Plan
 from aggregator.reading.view import View
 from aggregator.replies.browsing import Bucket, Facet, Facets
+from aggregator.search.counting import exact_cards
 from aggregator.search.lookup import OBSERVATIONS, RECORDS, TITLES, all_of
-from aggregator.search.ranking import exact_cards
 from aggregator.search.selection import Selection
 from aggregator.text.folding import fold_label
 

@@ -1,15 +1,19 @@
 """Fixing the order of a search's rows, and walking along it."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from msgspec.structs import replace
 from tantivy import Query
 
 from aggregator.search.contenders import Entry
+from aggregator.search.counting import exact_cards
 from aggregator.search.lookup import OBSERVATIONS, Hit, all_of, any_of, any_term, between
 from aggregator.search.paging import Order, Place
-from aggregator.search.ranking import Ranking, exact_cards
+from aggregator.search.ranking import Ranking
 from aggregator.search.selection import Selection
+
+_ID, _IS_NEAR = attrgetter("id"), attrgetter("is_near")  # a head may have thousands of entries
 
 
 class Ordering:
@@ -29,7 +33,7 @@ class Ordering:
             head,
             total=len(head) if lists_cards else exact + sum(entry.is_near for entry in head),
             exact=exact,
-            has_records=lists_cards and not sessions.keys() >= {entry.id for entry in head},
+            has_records=lists_cards and not all(map(sessions.__contains__, map(_ID, head))),
             seq=self._snapshot.seq,
             left_out=selection.left_out,
             is_one_stream=selection.is_one_stream,
@@ -53,7 +57,7 @@ class Ordering:
     def _cards(self) -> tuple[list[Entry], int]:
         if self._is_ranked:
             ranked = self._ranking.cards()
-            return ranked, sum(not entry.is_near for entry in ranked)
+            return ranked, len(ranked) - sum(map(_IS_NEAR, ranked))
         entries, times = exact_cards(self._selection)
         sessions = self._snapshot.catalog.sessions
         times |= {card: sessions[card].last_ts or 0 for card in entries if card not in times}

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from aggregator import clock
 from aggregator.errors import UsageError
-from aggregator.locations import write_private
+from aggregator.locations import open_private
 from aggregator.search.contenders import Entry
 from aggregator.search.selection import Turn
 
@@ -25,6 +25,7 @@ LIFETIME_SECONDS = 3600
 _MAX_FILES = 20_000
 _SWEEP_SECONDS = 60
 _CHECK_BYTES = 4
+_OVERWRITING = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _REMEDY = (
     "Search again without page_token, and pass on the new token unchanged with the same query."
 )
@@ -95,7 +96,7 @@ class Orders:
         data = msgspec.msgpack.encode(order)
         name = _digest(data, 10)
         try:
-            self._write(self._folder / name.hex(), data)
+            self._write(name.hex(), data)
         except OSError:  # a full or read-only disk must not stop a search
             _unsaved.append((name, data))
             return name
@@ -104,12 +105,15 @@ class Orders:
             self._sweep()
         return name
 
-    def _write(self, file: Path, data: bytes) -> None:
+    def _write(self, name: str, data: bytes) -> None:
+        """In place: a name always stands for the same bytes, so writing them again harms none."""
         try:
-            os.utime(file)
+            file = open_private(f"{self._folder}{os.sep}{name}", _OVERWRITING)
         except FileNotFoundError:
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            write_private(file, data)
+            file = open_private(f"{self._folder}{os.sep}{name}", _OVERWRITING)
+        with open(file, "wb") as stream:
+            stream.write(data)
 
     def load(self, name: bytes) -> Order:
         try:

@@ -5,16 +5,15 @@ Words put forward contenders (`scoring`), and where near rows are wanted so does
 (`reranking`). Rows that hold the query's text just as it is written come before all others.
 """
 
-from collections import Counter
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
 from pathlib import PureWindowsPath
 
 from tantivy import Query
 
 from aggregator.clock import to_micros
-from aggregator.search import reranking
+from aggregator.search import counting, reranking
 from aggregator.search.contenders import (
     CONTENDERS,
     Contender,
@@ -28,7 +27,6 @@ from aggregator.search.contenders import (
 )
 from aggregator.search.lookup import (
     OBSERVATIONS,
-    RECORDS,
     Hit,
     all_of,
     any_term,
@@ -48,10 +46,6 @@ _MEANING_SHARES = {"keyword": 0.0, "both": 0.5, "semantic": 1.0}
 _PROJECT_BONUS = 0.25
 _HITS = 120
 _ROUNDS = 4
-_ROWS_WORTH_A_THREAD = 3_000
-_K1, _B = 1.2, 0.75
-
-_scoring_threads = ThreadPoolExecutor(8, "scoring")
 
 
 class Ranking:
@@ -97,39 +91,40 @@ class Ranking:
     def cards(self) -> list[Entry]:
         """The exact cards and records, and any near ones, the best first."""
         selection = self._selection
-        # Counting and scoring each pass over every match, and tantivy lets go of the GIL.
-        best_exact = self._begin_scoring(selection.exact)
-        best_near = self._begin_scoring(selection.near) if self._plan.near == "always" else None
-        exact, _ = exact_cards(selection)
+        rows, words = selection.exact, self._scorer.words
+        counted = counting.begin(partial(counting.exact_cards, selection), words)
+        best = self.best(rows, _HITS)
+        best_exact = list(self._spread(rows, best, lambda: len(counted()[0])))
+        best_near: list[tuple[int, Hit]] = []
+        if wants_near := self._wants_near(len(best_exact)):
+            if len(best) < _HITS or not self._scorer.is_beyond_near_rows(best[-1]):
+                best = self.best(selection.near, _HITS)
+            best_near += self._spread(selection.near, best, lambda: CONTENDERS)
+        exact, _ = counted()
         contenders: dict[int, Contender] = {}
 
         def enter(card: int, hit: Hit) -> Contender:
             if card not in contenders:
-                contenders[card] = Contender(exact.get(card) or Entry(card, is_near=True), hit.ts)
+                entry = exact.pop(card, None) or Entry(card, is_near=True)
+                contenders[card] = Contender(entry, hit.ts)
             return contenders[card]
 
-        def enter_by_words(spread: Iterable[tuple[int, Hit]], are_exact: bool) -> None:
-            for card, hit in spread:
+        for found, are_exact in ((best_exact, True), (best_near, False)):
+            for card, hit in found:
                 (one := enter(card, hit)).add(hit)
                 if are_exact != one.entry.is_near and not one.entry.hit and hit.group > 0:
                     one.entry.hit = hit.id
-
-        if exact:
-            enter_by_words(self._spread(selection.exact, len(exact), best_exact), are_exact=True)
-        if self._wants_near(len(exact)):
-            enter_by_words(self._spread(selection.near, CONTENDERS, best_near), are_exact=False)
-            for hit, passage in self._close(selection.allowed, by_session=True):
-                if card := self._card_of(hit):
-                    _add_meaning(enter(card, hit), hit, passage)
+        for hit, passage in self._close(selection.allowed, by_session=True) if wants_near else ():
+            if close := self._card_of(hit):
+                _add_meaning(enter(close, hit), hit, passage)
         if selection.example:
             own = selection.example.session
             contenders.pop(selection.cards.get(own, own), None)
 
         leading = sorted(contenders.values(), key=attrgetter("literal", "bm25"), reverse=True)
-        self._score_whole_sessions([one for one in leading if one.entry.id in self._sessions])
-        unscored = [entry for card, entry in exact.items() if card not in contenders]
-        unscored.sort(key=attrgetter("count"), reverse=True)
-        return self._ordered(leading, with_context=True) + unscored
+        sessions = [one for one in leading if one.entry.id in self._sessions]
+        counting.score_whole_sessions(sessions, words, selection)
+        return [*self._ordered(leading, with_context=True), *exact.values()]
 
     def _wants_near(self, exact: int) -> bool:
         if example := self._selection.example:
@@ -179,26 +174,20 @@ class Ranking:
         session = self._sessions.get(contender.entry.id)
         return (session and session.last_ts) or contender.ts
 
-    def _begin_scoring(self, rows: Query) -> Future[list[Hit]] | None:
-        """None if the words are so rare that handing over to a thread would take longer."""
-        if sum(sum(word.forms.values()) for word in self._scorer.words) < _ROWS_WORTH_A_THREAD:
-            return None
-        return _scoring_threads.submit(self.best, rows, _HITS)
-
     def _spread(
-        self, rows: Query, available: int, begun: Future[list[Hit]] | None
+        self, rows: Query, hits: list[Hit], available: Callable[[], int]
     ) -> Iterable[tuple[int, Hit]]:
-        """The best rows with their cards, from enough cards that no huge session hides the rest."""
+        """`hits` with their cards, and more from other cards, lest a huge session hide the rest."""
         seen: set[int] = set()
         sessions: set[int] = set()
-        hits = begun.result() if begun else self.best(rows, _HITS)
         for rounds_left in reversed(range(_ROUNDS)):
-            for card, hit in self._with_cards(hits):
-                seen.add(card)
-                yield card, hit
-            sessions.update(abs(hit.group) for hit in hits if hit.group)
-            if len(hits) < _HITS or len(seen) >= min(available, CONTENDERS) or not rounds_left:
+            found = self._with_cards(hits)
+            yield from found
+            seen.update(card for card, _ in found)
+            has_enough = len(hits) < _HITS or len(seen) >= CONTENDERS or len(seen) >= available()
+            if has_enough or not rounds_left:
                 break
+            sessions.update(abs(hit.group) for hit in hits if hit.group)
             hits = self.best(all_of([rows], but_not=[in_sessions(sessions)]), _HITS)
         yield from self._with_cards(self._in_period(rows, _HITS))
 
@@ -213,31 +202,6 @@ class Ranking:
             return hit.id
         return self._selection.cards.get(session, session) if session in self._sessions else None
 
-    def _score_whole_sessions(self, contenders: list[Contender]) -> None:
-        """BM25 with a conversation for the document, and its matching messages for the count."""
-        for contender in contenders:
-            contender.whole = 0.0
-        leading = {c.entry.id: c for c in contenders[:CONTENDERS]}
-        if len(leading) < 2:
-            return
-        card_of = {member: card for card in leading for member in self._selection.members(card)}
-        lengths: Counter[int] = Counter()
-        for member, card in card_of.items():
-            lengths[card] += self._sessions[member].messages
-        usual = self._snapshot.catalog.usual_length
-        words, theirs = self._scorer.words[:8], in_sessions(card_of)
-        said = [all_of([word.in_conversation, theirs]) for word in words]
-        others = _scoring_threads.map(self._snapshot.groups, said[1:])
-        for word, groups in zip(
-            words, [*map(self._snapshot.groups, said[:1]), *others], strict=True
-        ):
-            counts: Counter[int] = Counter()
-            for group, count in groups.items():
-                counts[card_of[abs(group)]] += count
-            for card, count in counts.items():
-                saturated = count / (count + _K1 * (1 - _B + _B * lengths[card] / usual))
-                leading[card].whole = (leading[card].whole or 0) + word.weight * saturated
-
 
 def _then(rows: Query, period: range) -> Query:
     return all_of([rows, between("ts", period.start, with_grace(period).stop)])
@@ -246,25 +210,3 @@ def _then(rows: Query, period: range) -> Query:
 def _add_meaning(contender: Contender, hit: Hit, passage: Passage) -> None:
     if contender.cosine is None or hit.score > contender.cosine:
         contender.cosine, contender.passage = hit.score, passage
-
-
-def exact_cards(selection: Selection) -> tuple[dict[int, Entry], dict[int, int]]:
-    """An entry for each matching card and record, and the records' times."""
-    snapshot, cards = selection.snapshot, selection.cards
-    sessions = snapshot.catalog.sessions
-    counts = snapshot.groups(selection.exact)
-    records = counts.pop(0, 0)
-    # Most groups are cards already, so only the titles and the subagents are visited.
-    for group in counts.keys() - sessions.keys():
-        del counts[group]
-        if -group in sessions:
-            counts.setdefault(-group, 0)
-    for subagent in counts.keys() & cards.keys():
-        if (card := cards[subagent]) != subagent:
-            counts[card] = counts.get(card, 0) + counts.pop(subagent)
-    entries = dict(zip(counts, map(Entry, counts, counts.values()), strict=True))
-    found = (
-        snapshot.first(all_of([selection.exact, RECORDS]), records, "ts", True) if records else []
-    )
-    entries.update((hit.id, Entry(hit.id)) for hit in found)
-    return entries, {hit.id: hit.ts for hit in found}

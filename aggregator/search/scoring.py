@@ -27,6 +27,7 @@ LITERAL = 4096.0
 
 _ADJACENT_SHARE = 0.3
 _LONGEST_LITERAL = 64
+_MANY_ROWS = 20_000
 _RUN = 4
 _RAREST_RUNS = 24
 _READ_FOR_PUNCTUATION = 1_000
@@ -44,13 +45,18 @@ class Scorer:
         self._is_question = is_question(self._literal)
         self._sequence = tuple(w for w in words(self._literal) if len(w) < MAX_WORD_BYTES // 4)
         self.words = self._wording.scored_words(selection.texts)
-        self._scorers = [
-            *(scorer for word in self.words for scorer in self._wording.scorers(word)),
+        self._first_places = 0
+        self._rewards_verbatim = False
+        bonuses = [
             *self._name_scorers(),
             *self._joined_word_scorers(),
             *self._sequence_scorers(),
             *self._run_scorers(),
         ]
+        self._scorers = [*(s for word in self.words for s in self._wording.scorers(word)), *bonuses]
+        self._is_one_common_word = (
+            len(self.words) == 1 and not bonuses and self.words[0].rows > _MANY_ROWS
+        )
         self._punctuated = [
             fold_label(text.written)
             for text in selection.texts
@@ -59,16 +65,31 @@ class Scorer:
         ]
 
     def best(self, rows: Query, limit: int) -> list[Hit]:
-        query = scored_by(rows, self._scorers)
         if not self._punctuated:
-            return self._snapshot.best(query, limit)
-        hits = self._snapshot.best(query, max(limit, _READ_FOR_PUNCTUATION))
+            return self._best_by_words(rows, limit)
+        hits = self._best_by_words(rows, max(limit, _READ_FOR_PUNCTUATION))
         wanted = min(limit, _ENOUGH_WITH_PUNCTUATION)
         for at, hit in enumerate(hits):
             if wanted and self._has_punctuation(hit):
                 hits[at] = hit._replace(score=hit.score + LITERAL)
                 wanted -= 1
         return sorted(hits, key=lambda hit: -hit.score)[:limit]
+
+    def is_beyond_near_rows(self, hit: Hit) -> bool:
+        """Whether it has every first place, one of which only a row with all the words can have."""
+        first_places = self._first_places + bool(self._punctuated)
+        return self._rewards_verbatim and hit.score >= first_places * LITERAL
+
+    def _best_by_words(self, rows: Query, limit: int) -> list[Hit]:
+        if self._is_one_common_word:  # conversation outranks the rest, which is far larger
+            said = all_of([self.words[0].in_conversation, rows])
+            if len(hits := self._snapshot.best(scored_by(said, self._scorers), limit)) == limit:
+                return hits
+        return self._snapshot.best(scored_by(rows, self._scorers), limit)
+
+    def _first_place(self, rows: Query) -> Query:
+        self._first_places += 1
+        return Query.const_score_query(rows, LITERAL)
 
     def _name_scorers(self) -> list[Query]:
         """A name from code means one thing, so a row that has it beats any that is only similar."""
@@ -81,7 +102,7 @@ class Scorer:
                     names.append(as_written)
                 else:  # its plural, or a longer name that holds it, is the next best
                     names.append(self._wording.match(text))
-        return [Query.const_score_query(name, LITERAL) for name in names]
+        return list(map(self._first_place, names))
 
     def _joined_word_scorers(self) -> list[Query]:
         scorers = []
@@ -99,16 +120,19 @@ class Scorer:
             return []
         verbatim = phrase(sequence)
         said = all_of([word.in_conversation for word in self.words])
+        instead: list[Query] = []
         if self._is_question:
             first = all_of([verbatim, _WRITTEN])
         elif not is_prose(self._literal):
             first = verbatim
         elif len(self._selection.plan.words) > 2 or len(sequence) > 3:
-            first = any_of([verbatim, *self._outranking_logs(verbatim, said)])
+            instead = self._outranking_logs(verbatim, said)
+            first = any_of([verbatim, *instead])
         else:
             adjacent = _ADJACENT_SHARE * sum(word.weight for word in self.words)
             return [Query.const_score_query(all_of([said, verbatim]), adjacent)]
-        return [Query.const_score_query(first, LITERAL)]
+        self._rewards_verbatim = not instead
+        return [self._first_place(first)]
 
     def _run_scorers(self) -> list[Query]:
         """An error comes back with other paths and numbers, but runs of its words stay the same."""
@@ -126,14 +150,14 @@ class Scorer:
         printed = [labelled("is", "error")] if self._is_question else []
         first = all_of([any_of([phrase(run) for run in runs]), *printed])
         scorers = [Query.const_score_query(phrase(run), weights[run]) for run in runs]
-        return [*scorers, Query.const_score_query(first, LITERAL)] if runs else []
+        return [*scorers, self._first_place(first)] if runs else []
 
     def _outranking_logs(self, verbatim: Query, said: Query) -> list[Query]:
         """Where only logs have a sentence, conversation with its words shares their first place.
 
         If a failed call printed it, it is an error's text, and gives way only to a decision.
         """
-        if not self._occurs(verbatim) or self._occurs(verbatim, _WRITTEN):
+        if self._occurs(verbatim, _WRITTEN) or not self._occurs(verbatim):
             return []
         is_error = self._occurs(verbatim, labelled("is", "error"))
         return [all_of([said, _DECIDING]) if is_error else said]

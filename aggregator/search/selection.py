@@ -123,7 +123,10 @@ class Selection:
             return NOTHING
         is_wide = self.plan.scope == "session"
         query = self.anywhere(condition, as_evidence) if is_wide else self._query(condition)
-        return all_of([query], but_not=self._never_hits)
+        never = self._never_hits
+        if any(isinstance(one, Text) for one in condition.operands):  # a hidden row has no text
+            never = [rows for rows in never if rows is not HIDDEN]
+        return all_of([query], but_not=never)
 
     @cached_property
     def cards(self) -> dict[int, int]:

@@ -99,7 +99,7 @@ class Highlighter:
                 pieces += [text[start : mark.start], "«", text[mark.start : mark.end], "»"]
                 start = mark.end
         pieces += [text[start:end], "…" if text[end : end + 200].strip() else ""]
-        return _SPACE.sub(" ", "".join(pieces)).strip()
+        return " ".join("".join(pieces).split())
 
     def passage(self, text: str, size: int) -> str:
         """The text as it is, or as much of it as fits around the best matches."""

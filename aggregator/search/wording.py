@@ -11,7 +11,7 @@ from tantivy import Query
 from aggregator.query.plan import Text
 from aggregator.search.lookup import SPOKEN, Snapshot, all_of, any_of, any_term, term
 from aggregator.store.documents import SCHEMA
-from aggregator.text.english import STOP_WORDS, shared_start, stems, stems_of
+from aggregator.text.english import STOP_WORDS, places_of_forms, shared_start, stems, stems_of
 from aggregator.text.folding import is_unspaced
 from aggregator.text.identifiers import is_symbol_name
 
@@ -21,6 +21,7 @@ _TEXT_SHARE = 0.3
 _CONVERSATION_FLOOR = 0.7
 _OTHER_FORM_SHARE = 0.8
 _LONGEST_ENDING = 10
+_COMMON_ROWS = 5_000
 _SCORED_FORMS = 12
 _SCORED_WORDS = 64
 _MAX_ENDINGS = 2_000  # of a joined prefix, such as os.pa*; the commonest are kept
@@ -46,6 +47,8 @@ class Word:
     forms: dict[str, int]
     side_forms: dict[str, int]
     stems: list[str]
+    rows: int
+    """At least about this many hold it."""
     weight: float
 
     @cached_property
@@ -139,6 +142,7 @@ class Wording:
                 forms,
                 side_forms,
                 list(dict.fromkeys(stems([written, *commonest]))),
+                rows,
                 idf(rows, self._searcher.num_docs),
             )
         return self._words[written, match]
@@ -152,7 +156,7 @@ class Wording:
         if match == "exact" or not (written.isascii() and written.isalpha()):
             return forms
         for stem in stems_of(written):
-            candidates = self._candidates(field, stem)
+            candidates = self._candidates(field, stem, written if rows > _COMMON_ROWS else None)
             forms |= {
                 form: rows
                 for (form, rows), its_stem in zip(
@@ -162,12 +166,17 @@ class Wording:
             }
         return forms
 
-    def _candidates(self, field: str, stem: str) -> list[tuple[str, int]]:
+    def _candidates(self, field: str, stem: str, common: str | None) -> list[tuple[str, int]]:
+        """A common word starts thousands of joined names, which are stepped around."""
         start = shared_start(stem)
         if len(start) < 2:
             return []
         longest = len(stem) + _LONGEST_ENDING
-        found = self._searcher.terms_with_prefix(field, start)
+        whole, starts = places_of_forms(start, common) if common else ([], [start])
+        found = [(word, rows) for word in whole if (rows := self._searcher.doc_freq(field, word))]
+        for each in starts:
+            found += self._searcher.terms_with_prefix(field, each)
+        found.sort(key=lambda pair: (-pair[1], pair[0]))
         return [pair for pair in found if len(pair[0]) <= longest]
 
 

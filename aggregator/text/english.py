@@ -17,6 +17,10 @@ STOP_WORDS = frozenset(
 _CONTRACTION = re.compile(r"([a-z]+)(?:n['’]t|['’](?:ll|re|ve|d|m))", re.IGNORECASE)
 _STEMMER = TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()
 
+# How what the stemmer takes off can begin, and how it can go on after its first letter.
+_ENDINGS_BEGIN = "a e i o y l ful ment ness".split()
+_ENDINGS_GO_ON = "a e i o y l ful ment n d r".split()
+
 # Forms that no suffix rule relates. Ambiguous ones (left, saw, bit, lay) are left out.
 _IRREGULAR = [
     forms.split("/")
@@ -52,3 +56,17 @@ def stems_of(word: str) -> list[str]:
 def shared_start(stem: str) -> str:
     """What every word with this stem starts with: `retr`, since `retry` stems to `retri`."""
     return stem[:-1] if len(stem) > 2 and stem[-1] in "eil" else stem
+
+
+def places_of_forms(start: str, word: str) -> tuple[list[str], list[str]]:
+    """Where to look for the forms of a word with this shared start: whole words, and beginnings.
+
+    No beginning is the word itself, which anything might follow.
+    """
+    whole = [start, f"{start}s"]
+    beginnings = [start + ending for ending in dict.fromkeys([*_ENDINGS_BEGIN, start[-1]])]
+    if word in beginnings:
+        beginnings.remove(word)
+        whole += [word, f"{word}s"]
+        beginnings += [word + ending for ending in _ENDINGS_GO_ON]
+    return whole, beginnings

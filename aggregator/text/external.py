@@ -198,12 +198,24 @@ def _imitations(reading: _Reading) -> Iterator[_Span]:
             yield reading.origin(found.start())
 
 
+def _may_imitate(text: str) -> bool:
+    """A first reading, which saves time by keeping no way back to the original."""
+    if "\x1b" in text or re.search(r"[\x90-\x9f]", text):
+        return True
+    shapes = re.sub(_UNUSUAL, lambda found: _shape(found[0]), text)
+    if "&" in shapes or "%" in shapes or "\\" in shapes:
+        shapes = re.sub(_REFERENCE, _referent, shapes)
+    return _imitation().search(shapes) is not None
+
+
 def defuse(text: str) -> str:
     """Text in which nothing opens or closes the wrapper, however it is read."""
     if _is_plain(text):
         return text
     # Models can read the invisible copy of ASCII that Unicode keeps for tags.
     text = text.replace("\U000e003c", _ESCAPED)
+    if not _may_imitate(text):
+        return text
     brackets = set(_imitations(_Reading(text)))
     if re.search(r"[\x1b\x90-\x9f]", text):
         on_terminal = _Reading(text)

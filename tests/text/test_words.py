@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
-from aggregator.text.english import shared_start, stems, stems_of
+from aggregator.text.english import places_of_forms, shared_start, stems, stems_of
 from aggregator.text.folding import WORD, Folded, fold, fold_label, words
 from aggregator.text.identifiers import _COMPOUND, part_spans, side_words
 
@@ -63,6 +63,27 @@ def test_forms_of_a_word_find_each_other(forms):
             (stem,) = stems([form])
             assert stem in stems_of(word)
             assert form.startswith(shared_start(stem))
+
+
+ENDINGS = """s es ed d r ing ings ly edly ingly y ies ied ier e er ers al ally ance ence ency ancy
+    ic ical able ably ible ability ibility ant ent ement ment ism ate ation ational ator ity ous
+    ously ive ivity ize izer ization ion ional ful fully ness ative alize icate ogy or""".split()
+
+
+@pytest.mark.parametrize(
+    "word",
+    "test file value query run connect connection general hope use stop agree model play rotate".split(),
+)
+def test_no_form_of_a_common_word_is_stepped_around(word):
+    (stem,) = stems([word])
+    start = shared_start(stem)
+    roots = {word, word + word[-1], stem, start}
+    made = [root + one + two for root in roots for one in ENDINGS for two in ["", *ENDINGS]]
+    forms = {form for form, its in zip(made, stems(made), strict=True) if its == stem}
+    whole, beginnings = places_of_forms(start, word)
+    assert len(forms) > 10
+    assert {f for f in forms if f not in whole and not f.startswith(tuple(beginnings))} == set()
+    assert word not in beginnings
 
 
 @pytest.mark.parametrize(
