@@ -19,14 +19,14 @@ _T = TypeVar("_T")
 _threads = ThreadPoolExecutor(8, "counting")
 
 
-def begin(count: Callable[[], _T], words: Sequence[Word]) -> Callable[[], _T]:
-    """Count on another thread, since tantivy lets go of the GIL. Returns the way to the result.
+def begin(work: Callable[[], _T], words: Sequence[Word]) -> Callable[[], _T]:
+    """Work on another thread, since tantivy lets go of the GIL. Returns the way to the result.
 
-    With rare words, handing over would take longer than counting.
+    With rare words, handing over would take longer than the work.
     """
     if sum(word.rows for word in words) >= _ROWS_WORTH_A_THREAD:
-        return _threads.submit(count).result
-    result = count()
+        return _threads.submit(work).result
+    result = work()
     return lambda: result
 
 

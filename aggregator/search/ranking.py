@@ -5,7 +5,7 @@ Words put forward contenders (`scoring`), and where near rows are wanted so does
 (`reranking`). Rows that hold the query's text just as it is written come before all others.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from operator import attrgetter
 from pathlib import PureWindowsPath
@@ -90,41 +90,50 @@ class Ranking:
 
     def cards(self) -> list[Entry]:
         """The exact cards and records, and any near ones, the best first."""
-        selection = self._selection
-        rows, words = selection.exact, self._scorer.words
+        selection, words = self._selection, self._scorer.words
         counted = counting.begin(partial(counting.exact_cards, selection), words)
-        best = self.best(rows, _HITS)
-        best_exact = list(self._spread(rows, best, lambda: len(counted()[0])))
-        best_near: list[tuple[int, Hit]] = []
-        if wants_near := self._wants_near(len(best_exact)):
-            if len(best) < _HITS or not self._scorer.is_beyond_near_rows(best[-1]):
-                best = self.best(selection.near, _HITS)
-            best_near += self._spread(selection.near, best, lambda: CONTENDERS)
-        exact, _ = counted()
-        contenders: dict[int, Contender] = {}
-
-        def enter(card: int, hit: Hit) -> Contender:
-            if card not in contenders:
-                entry = exact.pop(card, None) or Entry(card, is_near=True)
-                contenders[card] = Contender(entry, hit.ts)
-            return contenders[card]
-
-        for found, are_exact in ((best_exact, True), (best_near, False)):
-            for card, hit in found:
-                (one := enter(card, hit)).add(hit)
-                if are_exact != one.entry.is_near and not one.entry.hit and hit.group > 0:
-                    one.entry.hit = hit.id
-        for hit, passage in self._close(selection.allowed, by_session=True) if wants_near else ():
-            if close := self._card_of(hit):
-                _add_meaning(enter(close, hit), hit, passage)
+        contenders = self._contending_cards(lambda: counted()[0])
         if selection.example:
             own = selection.example.session
             contenders.pop(selection.cards.get(own, own), None)
-
         leading = sorted(contenders.values(), key=attrgetter("literal", "bm25"), reverse=True)
         sessions = [one for one in leading if one.entry.id in self._sessions]
         counting.score_whole_sessions(sessions, words, selection)
-        return [*self._ordered(leading, with_context=True), *exact.values()]
+        unscored, _ = counted()
+        for card in contenders.keys() & unscored.keys():
+            contenders[card].entry.count = unscored.pop(card).count
+        return [*self._ordered(leading, with_context=True), *unscored.values()]
+
+    def _contending_cards(self, exact: Callable[[], Collection[int]]) -> dict[int, Contender]:
+        """`exact` gives all the exact cards, and may have to wait for them."""
+        selection = self._selection
+        contenders: dict[int, Contender] = {}
+
+        def enter(card: int, hit: Hit, is_exact: bool = False) -> Contender:
+            if card not in contenders:
+                entry = Entry(card, is_near=not (is_exact or card in exact()))
+                contenders[card] = Contender(entry, hit.ts)
+            return contenders[card]
+
+        def enter_by_words(spread: Iterable[tuple[int, Hit]], are_exact: bool) -> None:
+            for card, hit in spread:
+                (one := enter(card, hit, are_exact)).add(hit)
+                if are_exact != one.entry.is_near and not one.entry.hit and hit.group > 0:
+                    one.entry.hit = hit.id
+
+        begun = None
+        if self._plan.near == "always" and not self._scorer.rewards_verbatim:
+            begun = counting.begin(partial(self.best, selection.near, _HITS), self._scorer.words)
+        best = self.best(selection.exact, _HITS)
+        enter_by_words(self._spread(selection.exact, best, lambda: len(exact())), are_exact=True)
+        if self._wants_near(len(contenders)):
+            if len(best) < _HITS or not self._scorer.is_beyond_near_rows(best[-1]):
+                best = begun() if begun else self.best(selection.near, _HITS)
+            enter_by_words(self._spread(selection.near, best, lambda: CONTENDERS), are_exact=False)
+            for hit, passage in self._close(selection.allowed, by_session=True):
+                if card := self._card_of(hit):
+                    _add_meaning(enter(card, hit), hit, passage)
+        return contenders
 
     def _wants_near(self, exact: int) -> bool:
         if example := self._selection.example:

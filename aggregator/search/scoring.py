@@ -46,7 +46,8 @@ class Scorer:
         self._sequence = tuple(w for w in words(self._literal) if len(w) < MAX_WORD_BYTES // 4)
         self.words = self._wording.scored_words(selection.texts)
         self._first_places = 0
-        self._rewards_verbatim = False
+        self.rewards_verbatim = False
+        """Whether there is a first place for the whole text as it is written, and for no other."""
         bonuses = [
             *self._name_scorers(),
             *self._joined_word_scorers(),
@@ -78,7 +79,7 @@ class Scorer:
     def is_beyond_near_rows(self, hit: Hit) -> bool:
         """Whether it has every first place, one of which only a row with all the words can have."""
         first_places = self._first_places + bool(self._punctuated)
-        return self._rewards_verbatim and hit.score >= first_places * LITERAL
+        return self.rewards_verbatim and hit.score >= first_places * LITERAL
 
     def _best_by_words(self, rows: Query, limit: int) -> list[Hit]:
         if self._is_one_common_word:  # conversation outranks the rest, which is far larger
@@ -131,7 +132,7 @@ class Scorer:
         else:
             adjacent = _ADJACENT_SHARE * sum(word.weight for word in self.words)
             return [Query.const_score_query(all_of([said, verbatim]), adjacent)]
-        self._rewards_verbatim = not instead
+        self.rewards_verbatim = not instead
         return [self._first_place(first)]
 
     def _run_scorers(self) -> list[Query]:
