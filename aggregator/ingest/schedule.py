@@ -19,7 +19,7 @@ _GATHER_SECONDS = 0.5
 _LIVE_SECONDS = 60.0
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job:
     request: Request
     progress: UnitRow | None = None
@@ -31,7 +31,22 @@ class Job:
     """What it has yielded so far: the sources of a survey, or the record ids of a mirror."""
     skipped: list[ProblemRow] | None = None
     """For an import, which is read once and whole: its problems, for the one who waits for it."""
-    finished: threading.Event = field(default_factory=threading.Event)
+    _finished: threading.Event | None = None
+
+    def __post_init__(self) -> None:
+        if (
+            self.skipped is not None
+        ):  # an event outweighs the rest, and there is a job for each file
+            self._finished = threading.Event()
+
+    def finish(self) -> None:
+        if self._finished:
+            self._finished.set()
+
+    def wait(self) -> None:
+        """For an import to be stored, or given up."""
+        assert self._finished
+        self._finished.wait()
 
     @property
     def is_live(self) -> bool:
@@ -91,7 +106,7 @@ class Schedule:
             ]
             for job in (*self._running, *queued):
                 job.is_void = True
-                job.finished.set()
+                job.finish()
             for queue in self._waiting.values():
                 queue.clear()
 

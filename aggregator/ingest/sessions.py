@@ -3,7 +3,7 @@
 import copy
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 
 from aggregator.clock import Micros, to_micros
@@ -54,8 +54,9 @@ class SessionWriter:
         """Whether something that was already stored has turned out to be private."""
 
     def write(self, deliveries: list[Delivery]) -> None:
-        self._load_related(deliveries)
-        self._usage.load_related(deliveries)
+        stored = self._stored_sessions(deliveries)
+        self._load_related(deliveries, stored)
+        self._usage.load_related(deliveries, stored)
         for delivery in deliveries:
             for item in delivery.items:
                 match item:
@@ -122,7 +123,16 @@ class SessionWriter:
         if row.withheld or self._is_excluded(row):
             self._withhold(row, True)
 
-    def _load_related(self, deliveries: list[Delivery]) -> None:
+    def _stored_sessions(self, deliveries: list[Delivery]) -> list[int]:
+        named = {
+            (delivery.source.name, item.session_id)
+            for delivery in deliveries
+            for item in delivery.items
+            if isinstance(item, Observation | Usage | Abandoned)
+        }
+        return [row.id for name in named if (row := self._catalog.get(*name))]
+
+    def _load_related(self, deliveries: list[Delivery], sessions: list[int]) -> None:
         """Fetch each stored row that an item names or repeats."""
         keys = {
             key_hash(delivery.source.name, key)
@@ -130,7 +140,17 @@ class SessionWriter:
             for item in delivery.items
             for key in _keys_named(item)
         }
-        rows = self._archive.with_keys(ObservationRow, keys, text="''")
+        times = [  # what a fork repeats keeps its time
+            item.ts
+            for delivery in deliveries
+            if delivery.source.copies_history
+            for item in delivery.items
+            if isinstance(item, Observation)
+        ]
+        near: dict[str, Sequence[object]] = {"session": sessions, "ts": times}
+        if not all(times):
+            near = {"session": [0, self._archive.seq]}
+        rows = self._archive.with_keys(ObservationRow, keys, near, text="''")
         for row in sorted(rows, key=lambda row: row.id):
             self._by_key[row.key].append(row)
 

@@ -218,7 +218,7 @@ class Sync:
         with self._storing():
             jobs = self._reads.start_import(listing, self._whereabouts.read())
         for job in jobs:
-            job.finished.wait()
+            job.wait()
         if any(job.is_void for job in jobs):
             raise self.failure or AggregatorError("The import was cut short.", "Run it again.")
         with self.changing():
@@ -294,7 +294,7 @@ class Sync:
                     self._reads.progress = Progress()
             for job, reply in replies:
                 if job.is_void or isinstance(reply, Done):
-                    job.finished.set()
+                    job.finish()
             with self._state:
                 self._is_stepping = False
                 if self.is_idle:
@@ -324,12 +324,13 @@ class Sync:
         if self._retry_pause and self._store.archive.is_read_only:
             self._store.recover()
         reads = [(job, reply) for job, reply in replies if job.progress]
-        if reads:
-            self._ledger.commit(reads)
         if not all(job.is_live for job, _ in reads):
-            self._store.archive.drop_cache()
+            with self._store.archive.in_bulk():
+                self._ledger.commit(reads)
             if self._reads.imports:  # which keeps one worker busy for long
                 self._pool.retire_spares()
+        elif reads:
+            self._ledger.commit(reads)
         for job, reply in replies:
             if isinstance(reply, Listing) and self._surveys.accept(job, reply):
                 self._reads.want(reply, job.request)

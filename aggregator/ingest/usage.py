@@ -12,21 +12,30 @@ class UsageWriter:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._by_key: dict[int, list[UsageRow]] = defaultdict(list)
+        self._keys: set[int] = set()
         self._stored: set[tuple[int, int]] = set()
         self._changed: dict[tuple[int, int], UsageRow] = {}
 
-    def load_related(self, deliveries: list[Delivery]) -> None:
-        keys = {
+    def load_related(self, deliveries: list[Delivery], sessions: list[int]) -> None:
+        """`sessions` are those of the batch that are stored already."""
+        self._keys = {
             key_hash(delivery.source.name, item.key)
             for delivery in deliveries
             for item in delivery.items
             if isinstance(item, Usage)
         }
-        for row in self._archive.with_keys(UsageRow, keys):
-            self._by_key[row.key].append(row)
-            self._stored.add((row.session, row.key))
+        self._load(sessions)
+
+    def _load(self, sessions: list[int]) -> None:
+        for row in self._archive.with_keys(UsageRow, self._keys, {"session": sessions}):
+            if (row.session, row.key) not in self._stored:
+                self._by_key[row.key].append(row)
+                self._stored.add((row.session, row.key))
 
     def count(self, item: Usage, session: SessionRow, delivery: Delivery) -> None:
+        if session.forked_from and self._keys:  # its originals may be in any session
+            self._load([0, self._archive.seq])
+            self._keys = set()
         key = key_hash(session.source, item.key)
         namesakes = self._by_key[key]
         is_copy = session.forked_from and any(

@@ -3,7 +3,7 @@
 import re
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,10 +23,12 @@ PIECE = 8_000
 """Characters of text in one row: at most 32 KB. Far larger values exhaust DuckDB's memory limit."""
 _PIECES_PER_INSERT = 1_000
 _MEMORY_LIMIT, _CACHE = "256MB", "80MB"
+_VACUUM_TASKS = 2  # each rewrites whole row groups in a checkpoint, while the writer waits
 SETTINGS: dict[str, Any] = {
     "memory_limit": _MEMORY_LIMIT,
     "threads": 2,
-    "checkpoint_threshold": "48MB",  # each one compresses the last row group again
+    "checkpoint_threshold": "20MB",  # until then, all that is written stays in memory
+    "max_vacuum_tasks": _VACUUM_TASKS,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
@@ -79,7 +81,18 @@ class Archive:
                 self._open(self.path, read_only=True)
             self.seq = self._next_seq = int(self.fact("seq") or 0)
 
-    def drop_cache(self) -> None:
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """For a batch of many. Merging its row groups with the last would compress those again."""
+        self.query("SET max_vacuum_tasks = 0")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):  # after a failed write it is opened again
+                self.query(f"SET max_vacuum_tasks = {_VACUUM_TASKS}")
+        self._drop_cache()
+
+    def _drop_cache(self) -> None:
         """DuckDB keeps every block that it writes until it is at its limit, which is for bursts."""
         with self._gate.shut_if_empty() as is_alone, suppress(duckdb.OutOfMemoryException):
             if is_alone:  # or a reader would meet the lower limit
@@ -219,11 +232,31 @@ class Archive:
         found = self.query(f"SELECT {columns} FROM {row_type.table} WHERE {where}", *parameters)
         return msgspec.convert(found, list[row_type])  # type: ignore[valid-type]
 
-    def with_keys(self, row_type: type[RowT], keys: set[int], **instead: str) -> list[RowT]:
-        """Mostly there are none, and looking through one column costs a fraction of all."""
-        table = row_type.table
-        found = self.query(f"SELECT rowid FROM {table} WHERE {among('key')}", keys) if keys else ()
-        if not (places := [place for (place,) in found]):
+    def with_keys(
+        self,
+        row_type: type[RowT],
+        keys: set[int],
+        near: Mapping[str, Sequence[Any]],
+        **instead: str,
+    ) -> list[RowT]:
+        """The rows with these keys: at least all that have, in any column, one of `near`'s values.
+
+        DuckDB can skip row groups by those, and by a hash it cannot. Mostly nothing is found, and
+        looking through the keys alone costs a fraction of reading rows.
+        """
+        places = [
+            place
+            for column, values in near.items()
+            if keys and values
+            for (place,) in self.query(
+                f"SELECT rowid FROM {row_type.table}"
+                f" WHERE {column} BETWEEN ? AND ? AND {among('key')}",
+                min(values),
+                max(values),
+                keys,
+            )
+        ]
+        if not places:
             return []
         where = f"rowid BETWEEN ? AND ? AND {among('key')}"
         return self.select(row_type, where, min(places), max(places), keys, **instead)

@@ -51,7 +51,8 @@ def test_the_cache_is_dropped_and_the_limit_stays(path):
     archive.query("CREATE TEMP TABLE ballast AS SELECT text FROM pieces, range(3)")
     used, limit = used_and_limit()
     assert used > 100e6
-    archive.drop_cache()
+    with archive.in_bulk():
+        pass
     assert used_and_limit()[0] <= 80e6
     assert used_and_limit()[1] == limit
 
