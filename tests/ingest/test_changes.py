@@ -114,6 +114,17 @@ def test_a_fork_of_an_archived_session_holds_only_its_own_events(scratch):
     assert rows_of(scratch.data, responses) == [(1,)]
 
 
+def test_a_fork_is_known_as_one_beside_a_line_without_a_time(scratch):
+    copy_transcript(scratch, ORIGIN)
+    with scratch.memory() as memory:
+        fork = copy_transcript(scratch, FORK)
+        timeless = {"type": "user", "uuid": "u", "sessionId": FORK, "message": {"content": "heron"}}
+        fork.write_text(fork.read_text() + json.dumps(timeless) + "\n")
+        memory.ingest()
+        assert ids(memory.search("heron")) == [FORK]
+        assert ids(memory.search('"off by one cent"')) == [ORIGIN]
+
+
 def test_a_fork_whose_origin_was_never_seen_keeps_the_only_copy(scratch):
     copy_transcript(scratch, FORK)
     with scratch.memory() as memory:

@@ -3,10 +3,11 @@ import random
 import pytest
 
 from aggregator import AggregatorError
+from aggregator.clock import from_micros
 from aggregator.store import archive as archive_module
 from aggregator.store.archive import Archive
 from aggregator.store.migrations import MIGRATIONS
-from aggregator.store.rows import RecordRow, Row
+from aggregator.store.rows import ObservationRow, RecordRow, Row
 
 
 def record(number, text):
@@ -55,6 +56,19 @@ def test_the_cache_is_dropped_and_the_limit_stays(path):
         pass
     assert used_and_limit()[0] <= 80e6
     assert used_and_limit()[1] == limit
+
+
+def test_keys_are_found_near_any_of_the_given_values(path):
+    def found(**near):
+        return [row.id for row in archive.with_keys(ObservationRow, {7}, near)]
+
+    archive = Archive(path)
+    with archive.transaction():
+        archive.insert([ObservationRow(n, n, n, "s", 0, "user", n, "", 7, 0, 0) for n in (1, 2, 3)])
+    assert found(session=[2]) == [2]
+    assert found(session=[], ts=[from_micros(3)]) == [3]
+    assert {1, 3} <= set(found(session=[1], ts=[from_micros(3)]))
+    assert found(session=[4, 9], ts=[]) == []
 
 
 def test_a_failed_transaction_leaves_nothing(path):
