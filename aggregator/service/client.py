@@ -99,7 +99,7 @@ class Client:
 
     def stop_service(self) -> bool:
         """Whether one was running. It has let go of the files when this returns."""
-        from filelock import FileLock, Timeout
+        from filelock import FileLock
 
         if not self.locations.data.is_dir():
             return False
@@ -107,13 +107,13 @@ class Client:
             # One that is starting is waited for, and no other starts until it has gone.
             with FileLock(self.locations.start_lock, timeout=_STOP_SECONDS, mode=0o600):
                 with suppress(ConnectionError):
-                    wire.ask_once(self.locations, "stop", {})
+                    wire.ask_once(self.locations, "stop", {}, _STOP_SECONDS)
                 with FileLock(self.locations.owner_lock, timeout=_STOP_SECONDS, mode=0o600):
                     return True
         except wire.NotRunning:
             return False
         except OSError as error:
-            why = "it does not respond" if isinstance(error, Timeout) else error.strerror
+            why = "it does not respond" if isinstance(error, TimeoutError) else error.strerror
             raise AggregatorError(
                 f"The service cannot be stopped: {why}.",
                 f"End the process that {self.locations.address} names. Nothing will be lost.",

@@ -4,6 +4,7 @@ Handing a request from an event loop to a thread and back takes as long as a sma
 """
 
 import hmac
+import json
 import logging
 import socket
 import threading
@@ -14,7 +15,7 @@ from typing import IO, Any
 
 import msgspec
 
-from aggregator.errors import UsageError
+from aggregator.errors import AggregatorError, UsageError
 from aggregator.service.wire import GREETING_SECONDS, Route, proof, send_without_delay
 
 _log = logging.getLogger(__name__)
@@ -24,6 +25,9 @@ _MAX_GREETING_BYTES = 1_000
 _GRACE_SECONDS = 2
 _TOO_LARGE = UsageError(
     f"The request is over the limit of {MAX_REQUEST_BYTES >> 20} MB.", "Send less at a time."
+)
+_FAILED = AggregatorError(
+    "The service could not answer this request.", "See why in the data folder's service.log."
 )
 
 Answer = Callable[[Route, Any, str], object]
@@ -81,9 +85,9 @@ class Connections:
                 send_without_delay(client)
                 if greeting := self._admit(client, lines):
                     while line := lines.readline(MAX_REQUEST_BYTES):
-                        _send(client, self._reply(line, lines, greeting.version))
+                        client.sendall(self._reply(line, lines, greeting.version))
         except Exception:  # by way of the log, which is masked
-            _log.exception("A request failed")
+            _log.exception("A connection failed")
         finally:
             del self._open[threading.current_thread()]
 
@@ -91,20 +95,26 @@ class Connections:
         client.settimeout(GREETING_SECONDS)
         greeting = msgspec.json.decode(lines.readline(_MAX_GREETING_BYTES), type=_Greeting)
         if greeting.challenge:
-            _send(client, proof(self._token, greeting.challenge))
+            client.sendall(_line(proof(self._token, greeting.challenge)))
             greeting = msgspec.json.decode(lines.readline(_MAX_GREETING_BYTES), type=_Greeting)
         client.settimeout(None)
         is_known = hmac.compare_digest(greeting.token.encode(), self._token.encode())
         return greeting if is_known else None
 
-    def _reply(self, line: bytes, lines: IO[bytes], version: str) -> object:
-        if len(line) < MAX_REQUEST_BYTES:
-            route, message = msgspec.json.decode(line)
-            return self._answer(route, message, version)
-        while line and not line.endswith(b"\n"):
-            line = lines.readline(MAX_REQUEST_BYTES)
-        return {**_TOO_LARGE.as_reply(), "is_usage": True}
+    def _reply(self, line: bytes, lines: IO[bytes], version: str) -> bytes:
+        if len(line) >= MAX_REQUEST_BYTES:
+            while line and not line.endswith(b"\n"):
+                line = lines.readline(MAX_REQUEST_BYTES)
+            return _line({**_TOO_LARGE.as_reply(), "is_usage": True})
+        if not line.endswith(b"\n"):
+            raise ConnectionError("the request was cut short")
+        try:
+            route, message = json.loads(line)  # msgspec would refuse an infinite number
+            return _line(self._answer(route, message, version))
+        except Exception:  # left without a reply, the client would take us for dead and ask again
+            _log.exception("A request failed")
+            return _line(_FAILED.as_reply())
 
 
-def _send(client: socket.socket, reply: object) -> None:
-    client.sendall(msgspec.json.encode(reply) + b"\n")
+def _line(reply: object) -> bytes:
+    return msgspec.json.encode(reply) + b"\n"

@@ -60,6 +60,9 @@ class Connection:
         """Not after a fork, nor once the data folder has another service or none."""
         return self._opened_by == os.getpid() and read_address(self._locations) == self.address
 
+    def limit_waiting(self, seconds: float | None) -> None:
+        self._socket.settimeout(seconds)
+
     def ask(self, route: Route, message: object) -> Any:
         """Raises `ConnectionError` if the service dies meanwhile."""
         self._send([route, message])
@@ -104,8 +107,11 @@ def running_pid(locations: Locations) -> int | None:
     return None
 
 
-def ask_once(locations: Locations, route: Route, message: object) -> Any:
+def ask_once(
+    locations: Locations, route: Route, message: object, seconds: float | None = None
+) -> Any:
     with closing(Connection(locations)) as connection:
+        connection.limit_waiting(seconds)
         return connection.ask(route, message)
 
 

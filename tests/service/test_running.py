@@ -14,6 +14,7 @@ import pytest
 import aggregator
 from aggregator.locations import Locations
 from aggregator.service import wire
+from aggregator.service.client import Client
 from aggregator.service.connections import MAX_REQUEST_BYTES
 from claude_code_files import user
 from mcp_client import connected
@@ -132,6 +133,35 @@ def test_a_request_past_the_limit_is_refused_and_the_next_is_answered(live):
         with pytest.raises(aggregator.UsageError, match="limit of 64 MB"):
             memory.search("x" * MAX_REQUEST_BYTES)
         assert memory.search("pelican")["ok"]
+
+
+def test_an_infinite_number_is_refused_as_any_wrong_argument_is(live):
+    with live.memory(service=True) as memory, pytest.raises(aggregator.UsageError, match="size"):
+        memory.search("alpha", page_size=float("inf"))
+
+
+def test_a_request_that_breaks_the_service_gets_a_reply(live, agent):
+    assert agent.search("")["ok"]
+    with live.environment():
+        assert "could not answer" in wire.ask_once(Locations(), "tool", {})["reason"]
+    log = live.data / "service.log"
+    assert "KeyError" in log.read_text()
+    log.write_text("")
+
+
+@posix_only
+def test_stopping_a_frozen_service_gives_up_and_says_what_to_do(live, agent):
+    assert agent.search("")["ok"]
+    as_if_private = mock.patch.object(wire.Connection, "_challenge")  # as with a shorter path
+    with live.environment(), mock.patch("aggregator.service.client._STOP_SECONDS", 0.2):
+        client = Client(Locations())
+        service = psutil.Process(client.running_pid())
+        service.suspend()
+        try:
+            with as_if_private, pytest.raises(aggregator.AggregatorError, match="does not respond"):
+                client.stop_service()
+        finally:
+            service.kill()
 
 
 @posix_only
