@@ -3,19 +3,36 @@
 A regular expression would stop at every word, which takes a tenth of a first ingest.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+_PIECE = 1_000_000  # a pass takes about ten bytes for each character
+_GAP = re.compile("[^A-Za-z0-9]")
 _SPACE = np.uint8(ord(" "))
 _Flags = NDArray[np.bool_]
 
 
 def possible_compounds(texts: Sequence[str]) -> list[set[bytes]]:
     """For each text, its words with a capital inside, or with a digit after three characters."""
+    if sum(map(len, texts)) <= _PIECE:
+        return _in_one_pass(texts)
+    return [{word for one in _pieces(text) for word in _in_one_pass([one])[0]} for text in texts]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while gap := _GAP.search(text, start + _PIECE):
+        yield text[start : gap.start()]
+        start = gap.start()
+    yield text[start:]
+
+
+def _in_one_pass(texts: Sequence[str]) -> list[set[bytes]]:
     codes = np.frombuffer(" ".join([*texts, ""]).encode("ascii", "replace"), np.uint8)
     capital, small, digit = ((codes >= low) & (codes <= top) for low, top in (b"AZ", b"az", b"09"))
     in_word = capital | small | digit

@@ -1,6 +1,7 @@
 """Folding, English forms and the parts of identifiers."""
 
 import re
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -106,4 +107,7 @@ def test_texts_taken_together_have_the_side_words_of_their_own_words(texts):
         names = filter(_COMPOUND.fullmatch, re.findall("[A-Za-z0-9]+", text))
         return {name[start:end].lower() for name in names for start, end in part_spans(name)}
 
-    assert [set(side.split()) for side in side_words(texts)] == list(map(word_by_word, texts))
+    for piece in (1_000, 7):
+        with mock.patch("aggregator.text.compounds._PIECE", piece):
+            found = side_words(texts)
+        assert [set(side.split()) for side in found] == list(map(word_by_word, texts))
