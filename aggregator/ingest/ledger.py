@@ -115,7 +115,8 @@ class Ledger:
                 )
             self._archive.insert([row for rows in batch.problems.values() for row in rows])
             self._archive.replace(list(batch.progress.values()), "source", "unit")
-        self._store.index.changes.keep_at_hand(before, sessions.written)
+        if not sessions.has_erased:  # otherwise earlier batches are dropped too, as out of date
+            self._store.index.changes.keep_at_hand(before, sessions.written)
         for row in batch.progress.values():
             self._units[row.source][row.unit] = copy.copy(row)
 

@@ -34,9 +34,8 @@ class Job:
     _finished: threading.Event | None = None
 
     def __post_init__(self) -> None:
-        if (
-            self.skipped is not None
-        ):  # an event outweighs the rest, and there is a job for each file
+        # An event outweighs all the rest, and a first ingest has a job for each file.
+        if self.skipped is not None:
             self._finished = threading.Event()
 
     def finish(self) -> None:
