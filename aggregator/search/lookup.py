@@ -62,8 +62,11 @@ def any_of(queries: Sequence[Query]) -> Query:
 
 def scored_by(selection: Query, scorers: Iterable[Query]) -> Query:
     """The rows of `selection`, each with the sum of the scores that it gets."""
-    optional = [(Occur.Should, scorer) for scorer in scorers]
-    return Query.boolean_query([(Occur.Must, Query.const_score_query(selection, 0)), *optional])
+    return also_scored_by(Query.const_score_query(selection, 0), scorers)
+
+
+def also_scored_by(scored: Query, scorers: Iterable[Query]) -> Query:
+    return Query.boolean_query([(Occur.Must, scored), *((Occur.Should, one) for one in scorers)])
 
 
 OBSERVATIONS = labelled("kind", "observation")

@@ -13,6 +13,8 @@ from aggregator.search.paging import Order, Place
 from aggregator.search.ranking import Ranking
 from aggregator.search.selection import Selection
 
+_MANY_ROWS = 50_000
+_SPANS = [days * 86_400_000_000 for days in (1, 30)]
 _ID, _IS_NEAR = attrgetter("id"), attrgetter("is_near")  # a head may have thousands of entries
 
 
@@ -87,7 +89,8 @@ class Ordering:
         if last:
             parts.append(any_of([past("ts", last[0]), all_of([at(last[0]), past("id", last[1])])]))
         rows = all_of(parts, ranked)
-        hits = self._snapshot.first(rows, limit, "ts", descending)
+        hits = self._soon_after(last and last[0], rows, limit) if order.total > _MANY_ROWS else []
+        hits = hits or self._snapshot.first(rows, limit, "ts", descending)
         if len(hits) == limit:  # the limit may have fallen among rows of one time
             edge = hits[-1].ts
             hits = [hit for hit in hits if hit.ts != edge]
@@ -95,3 +98,19 @@ class Ordering:
                 all_of([rows, at(edge)]), limit - len(hits), "id", descending
             )
         return sorted(hits, key=lambda hit: (hit.ts, hit.id), reverse=descending)
+
+    def _soon_after(self, ts: int | None, rows: Query, limit: int) -> list[Hit]:
+        """The next rows by time, if enough are near `ts`: sorting all that are left costs more."""
+        descending = self._sort != "oldest"
+        earliest, latest = self._snapshot.catalog.period
+        for span in _SPANS:
+            if descending:
+                near = between("ts", (ts or latest) - span, ts + 1 if ts else None)
+            else:
+                near = between("ts", ts or None, (ts or earliest) + span)
+            if (
+                len(hits := self._snapshot.first(all_of([rows, near]), limit, "ts", descending))
+                == limit
+            ):
+                return hits
+        return []

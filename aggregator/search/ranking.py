@@ -75,7 +75,7 @@ class Ranking:
         def enter(hit: Hit, is_near: bool) -> Contender:
             return contenders.setdefault(hit.id, Contender(Entry(hit.id, is_near=is_near), hit.ts))
 
-        for hit in self.best(exact, RANKED_OBSERVATIONS) if total else ():
+        for hit in self._scorer.best_exact(exact, RANKED_OBSERVATIONS) if total else ():
             enter(hit, False).add(hit)
         if self._wants_near(total):
             near = all_of([selection.near, OBSERVATIONS], but_not=[exact])
@@ -124,7 +124,7 @@ class Ranking:
         begun = None
         if self._plan.near == "always" and not self._scorer.rewards_verbatim:
             begun = counting.begin(partial(self.best, selection.near, _HITS), self._scorer.words)
-        best = self.best(selection.exact, _HITS)
+        best = self._scorer.best_exact(selection.exact, _HITS)
         enter_by_words(self._spread(selection.exact, best, lambda: len(exact())), are_exact=True)
         if self._wants_near(len(contenders)):
             if len(best) < _HITS or not self._scorer.is_beyond_near_rows(best[-1]):

@@ -10,6 +10,7 @@ from aggregator.search.lookup import (
     TITLES,
     Hit,
     all_of,
+    also_scored_by,
     any_of,
     any_term,
     labelled,
@@ -54,7 +55,8 @@ class Scorer:
             *self._sequence_scorers(),
             *self._run_scorers(),
         ]
-        self._scorers = [*(s for word in self.words for s in self._wording.scorers(word)), *bonuses]
+        self._word_scorers = [s for word in self.words for s in self._wording.scorers(word)]
+        self._bonuses = bonuses
         self._is_one_common_word = (
             len(self.words) == 1 and not bonuses and self.words[0].rows > _MANY_ROWS
         )
@@ -76,17 +78,42 @@ class Scorer:
                 wanted -= 1
         return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
+    def best_exact(self, rows: Query, limit: int) -> list[Hit]:
+        """As `best`, of rows that are all exact matches."""
+        if self._is_led_by_conversation():
+            # Required scorers are asked only about the rows that they share; optional ones score
+            # every row that they have.
+            said = all_of([Query.const_score_query(rows, 0), *self._word_scorers])
+            if (
+                len(hits := self._snapshot.best(also_scored_by(said, self._bonuses), limit))
+                == limit
+            ):
+                return hits
+        return self.best(rows, limit)
+
+    def _is_led_by_conversation(self) -> bool:
+        """Whether the best exact rows are those that every scorer has, and there will be many."""
+        plan = self._selection.plan
+        return (
+            not (self._first_places or self._punctuated or self._selection.corrections)
+            and plan.scope != "session"
+            and all(text in plan.words and len(text.words) == 1 for text in self._selection.texts)
+            and all(word.rows > _MANY_ROWS and word.is_fully_scored for word in self.words)
+            and bool(self.words)
+        )
+
     def is_beyond_near_rows(self, hit: Hit) -> bool:
         """Whether it has every first place, one of which only a row with all the words can have."""
         first_places = self._first_places + bool(self._punctuated)
         return self.rewards_verbatim and hit.score >= first_places * LITERAL
 
     def _best_by_words(self, rows: Query, limit: int) -> list[Hit]:
+        scorers = [*self._word_scorers, *self._bonuses]
         if self._is_one_common_word:  # conversation outranks the rest, which is far larger
             said = all_of([self.words[0].in_conversation, rows])
-            if len(hits := self._snapshot.best(scored_by(said, self._scorers), limit)) == limit:
+            if len(hits := self._snapshot.best(scored_by(said, scorers), limit)) == limit:
                 return hits
-        return self._snapshot.best(scored_by(rows, self._scorers), limit)
+        return self._snapshot.best(scored_by(rows, scorers), limit)
 
     def _first_place(self, rows: Query) -> Query:
         self._first_places += 1

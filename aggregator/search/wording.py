@@ -51,6 +51,12 @@ class Word:
     """At least about this many hold it."""
     weight: float
 
+    @property
+    def is_fully_scored(self) -> bool:
+        """Whether each of its scorers has every message that holds it."""
+        is_few = max(len(self.forms), len(self.side_forms)) <= _SCORED_FORMS
+        return is_few and STOP_WORDS.isdisjoint([*self.forms, *self.side_forms])
+
     @cached_property
     def match(self) -> Query:
         side = [any_term("side", self.side_forms)] if self.side_forms else []

@@ -45,6 +45,15 @@ class Catalog:
         return dict(places)
 
     @cached_property
+    def period(self) -> tuple[int, int]:
+        """The times of the first observation and the last."""
+        rows = self.sessions.values()
+        return (
+            min((row.first_ts or 0 for row in rows), default=0),
+            max((row.last_ts or 0 for row in rows), default=0),
+        )
+
+    @cached_property
     def usual_length(self) -> float:
         """The mean number of messages in a session with its subagents."""
         messages = sum(row.messages for row in self.sessions.values())
