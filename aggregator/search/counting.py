@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import filterfalse, starmap
 from operator import itemgetter
 from typing import TypeVar
 
@@ -37,7 +38,7 @@ def exact_cards(selection: Selection) -> tuple[dict[int, Entry], dict[int, int]]
     counts = snapshot.groups(selection.exact)
     records = counts.pop(0, 0)
     # Most groups are cards already, so only the titles and the subagents are visited.
-    for group in counts.keys() - sessions.keys():
+    for group in list(filterfalse(sessions.__contains__, counts)):
         del counts[group]
         if -group in sessions:
             counts.setdefault(-group, 0)
@@ -45,7 +46,7 @@ def exact_cards(selection: Selection) -> tuple[dict[int, Entry], dict[int, int]]
         if (card := cards[subagent]) != subagent:
             counts[card] = counts.get(card, 0) + counts.pop(subagent)
     most_first = sorted(counts.items(), key=itemgetter(1), reverse=True)
-    entries = {card: Entry(card, count) for card, count in most_first}
+    entries = dict(zip(map(itemgetter(0), most_first), starmap(Entry, most_first), strict=True))
     found = (
         snapshot.first(all_of([selection.exact, RECORDS]), records, "ts", True) if records else []
     )

@@ -1,6 +1,7 @@
 """Fixing the order of a search's rows, and walking along it."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from aggregator.search.selection import Selection
 
 _MANY_ROWS = 50_000
 _SPANS = [days * 86_400_000_000 for days in (1, 30)]
-_ID, _IS_NEAR = attrgetter("id"), attrgetter("is_near")  # a head may have thousands of entries
+_COUNT, _IS_NEAR = attrgetter("count"), attrgetter("is_near")  # for thousands of entries
 
 
 class Ordering:
@@ -31,11 +32,12 @@ class Ordering:
         selection, sessions = self._selection, self._snapshot.catalog.sessions
         lists_cards = not self._lists_observations
         head, exact = self._cards() if lists_cards else self._observations()
+        uncounted = filterfalse(_COUNT, head)
         order = Order(
             head,
             total=len(head) if lists_cards else exact + sum(entry.is_near for entry in head),
             exact=exact,
-            has_records=lists_cards and not all(map(sessions.__contains__, map(_ID, head))),
+            has_records=lists_cards and any(entry.id not in sessions for entry in uncounted),
             seq=self._snapshot.seq,
             left_out=selection.left_out,
             is_one_stream=selection.is_one_stream,
