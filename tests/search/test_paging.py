@@ -1,6 +1,7 @@
 """Page tokens and byte limits."""
 
 import json
+import random
 from itertools import chain, repeat
 
 import pytest
@@ -111,6 +112,24 @@ def test_a_token_fixes_relative_dates_for_an_hour(client, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: midnight + HOUR // 2 + 1)
     with pytest.raises(UsageError, match="expired"):
         client.memory.search(**arguments, page_token=token)
+
+
+@pytest.mark.parametrize("sort", ["newest", "oldest"])
+def test_a_long_listing_has_the_order_of_a_short_one(scratch, monkeypatch, sort):
+    history, chance = History(scratch), random.Random(1)
+    for number in range(25):
+        said = [("assistant", f"line {line}") for line in range(chance.randint(1, 6))]
+        history.session(f"s{number}", *said, day=chance.choice([0, 1, 2, 20, 90, 200]))
+
+    def listed(size):
+        rows = every_row(client.memory, f"sort:{sort}", drilldown=True, page_size=size)
+        return [row["stable_id"] for row in rows]
+
+    with history.opened() as client:
+        whole = listed(1_000)
+        monkeypatch.setattr("aggregator.search.ordering._MANY_ROWS", 0)
+        assert [listed(size) for size in (1, 7, 30)] == [whole] * 3
+    assert len(set(whole)) > 60
 
 
 def test_each_row_comes_once_while_history_grows_and_the_memory_is_reopened(scratch):

@@ -149,7 +149,13 @@ def test_short_cuts_for_common_words_and_pasted_errors_change_no_reply(tmp_path,
     history.session("partial", ("user", "Is there space on the device?"))
 
     def replies():
-        queries = ["cache", "cache is:error", "no space left on device"]
+        queries = [
+            "cache",
+            "cache is:error",
+            "no space left on device",
+            "cache try",
+            "try OR space",
+        ]
         return [client.memory.search(query)["records"] for query in queries]
 
     with history.opened() as client:
@@ -159,4 +165,4 @@ def test_short_cuts_for_common_words_and_pasted_errors_change_no_reply(tmp_path,
         monkeypatch.setattr("aggregator.search.scoring._MANY_ROWS", 0)
         monkeypatch.setattr("aggregator.search.wording._COMMON_ROWS", 0)
         assert replies() == short
-    assert list(map(len, short)) == [50, 50, 50]
+    assert list(map(len, short)) == [50, 50, 50, 42, 51]
