@@ -7,7 +7,7 @@ holds whichever side arrived first, and goes when either side does.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from tantivy import Query
@@ -18,6 +18,7 @@ from aggregator.links.commits import KnownCommit
 from aggregator.paths import slashed
 from aggregator.reading.files import changing, path_label
 from aggregator.reading.work import COMMITS, PULL_REQUESTS
+from aggregator.remembering import remembered
 from aggregator.replies.links import Link, SessionLinks
 from aggregator.search.lookup import (
     Snapshot,
@@ -61,8 +62,6 @@ class Graph:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._catalog = snapshot.catalog
-        self.maker = cache(self._maker)
-        self._copies = cache(self._find_copies)
 
     def of_session(self, session: SessionRow, limit: int) -> SessionLinks:
         made: dict[object, tuple[KnownCommit, Link]] = {}
@@ -132,7 +131,8 @@ class Graph:
             during = between("created", session.first_ts, last)
             yield from own(self._commits(all_of([here, during]), limit))
 
-    def _maker(self, commit: KnownCommit) -> Maker | None:
+    @remembered
+    def maker(self, commit: KnownCommit) -> Maker | None:
         if maker := self._by_hash(commit):
             return maker
         for copy in self._copies(commit):
@@ -189,7 +189,8 @@ class Graph:
         is_mine = self._snapshot.count(all_of([mine, labelled("id", commit.id)]))
         return not is_mine and bool(self._snapshot.count(mine))
 
-    def _find_copies(self, commit: KnownCommit) -> list[KnownCommit]:
+    @remembered
+    def _copies(self, commit: KnownCommit) -> list[KnownCommit]:
         """The indexed commits with its author time and subject, the latest first."""
         then = self._commits(between("created", commit.authored, commit.authored + 1))
         place = commit.identity or commit.project

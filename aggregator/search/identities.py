@@ -1,10 +1,9 @@
 """The sessions, observations and records that ids stand for. Any id may be a unique prefix."""
 
-from functools import cache
-
 from aggregator.caller import Caller
 from aggregator.errors import UsageError
 from aggregator.query.plan import Has
+from aggregator.remembering import remembered
 from aggregator.search.lookup import RECORDS, Snapshot, labelled, term
 from aggregator.store.rows import SessionRow, key_hash
 from aggregator.text.folding import fold_label, name_test
@@ -33,8 +32,6 @@ class Identities:
         self._catalog = snapshot.catalog
         self._caller = caller
         self.notices: list[str] = []
-        self.streams = cache(self._streams)
-        self.record = cache(self._record)
 
     def observation(self, given: str) -> tuple[SessionRow, int] | None:
         name, _, idx = given.rpartition(":")
@@ -42,7 +39,8 @@ class Identities:
         session = self.session(name) if is_idx and not self.record(given) else None
         return (session, int(idx)) if session else None
 
-    def _record(self, given: str) -> str | None:
+    @remembered
+    def record(self, given: str) -> str | None:
         """A record's whole id. Most are their source's name, a colon and more."""
         if self._snapshot.count(labelled("id", given)):
             return given
@@ -54,9 +52,10 @@ class Identities:
         found = [label.removeprefix("id=") for label, count in labels if count]
         found = [one for one in found if not (is_bare and ":" in one)]
         _refuse_several(found, "records", given)
-        return next(iter(found), None) or (self._record(f"git:{given}") if is_bare else None)
+        return next(iter(found), None) or (self.record(f"git:{given}") if is_bare else None)
 
-    def _streams(self, has: Has) -> list[int]:
+    @remembered
+    def streams(self, has: Has) -> list[int]:
         """The sessions that a filter on one of `STREAM_KEYS` holds for."""
         sessions = self._catalog.sessions.values()
         match has:

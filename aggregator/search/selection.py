@@ -295,29 +295,33 @@ class Selection:
         """For `scope:session`: the rows of those sessions in which each term holds somewhere."""
         streams = [c for c in condition.operands if _picks_streams(c)]
         base = all_of([self._query(AllOf(tuple(streams)))], but_not=self._never_hits)
-        found: dict[Condition, set[int]] = {}
 
+        @cache
         def cards(condition: Condition) -> set[int]:
-            match condition:
-                case AllOf(operands) if operands:
-                    return set.intersection(*map(cards, operands))
-                case AnyOf(operands):
-                    return set().union(*map(cards, operands))
-                case Not(operand):
-                    return cards(AllOf(())) - cards(operand)
-            if condition not in found:
-                groups = self.snapshot.groups(all_of([base, self._query(condition)]))
-                found[condition] = {self.cards.get(abs(g), abs(g)) for g in groups if g}
-            return found[condition]
+            groups = self.snapshot.groups(all_of([base, self._query(condition)]))
+            return {self.cards.get(abs(g), abs(g)) for g in groups if g}
 
         def rows_of(chosen: set[int]) -> Query:
             return all_of([base, in_sessions([m for card in chosen for m in self.members(card)])])
 
-        chosen = cards(AllOf(tuple(c for c in condition.operands if not _picks_streams(c))))
+        terms = AllOf(tuple(c for c in condition.operands if not _picks_streams(c)))
+        chosen = _meeting(terms, cards)
         shown = [leaf for leaf in wanted(condition) if as_evidence and not _is_session_wide(leaf)]
         evidence = AnyOf(tuple([leaf for leaf in shown if not isinstance(leaf, During)] or shown))
         with_evidence = all_of([rows_of(chosen), self._query(evidence)])
-        return any_of([with_evidence, rows_of(chosen - cards(evidence))])
+        return any_of([with_evidence, rows_of(chosen - _meeting(evidence, cards))])
+
+
+def _meeting(condition: Condition, cards: Callable[[Condition], set[int]]) -> set[int]:
+    """The cards that meet a condition, given the cards that have a row for each of its terms."""
+    match condition:
+        case AllOf(operands) if operands:
+            return set.intersection(*(_meeting(one, cards) for one in operands))
+        case AnyOf(operands):
+            return set().union(*(_meeting(one, cards) for one in operands))
+        case Not(operand):
+            return cards(AllOf(())) - _meeting(operand, cards)
+    return cards(condition)
 
 
 def _is_session_wide(leaf: Leaf) -> bool:
