@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import filterfalse
-from operator import attrgetter
+from operator import attrgetter, gt, lt
 
 from msgspec.structs import replace
 from tantivy import Query
@@ -15,6 +15,8 @@ from aggregator.search.ranking import Ranking
 from aggregator.search.selection import Selection
 
 _MANY_ROWS = 50_000
+_SPARE_ROWS = 64  # for those that share their time with a page's first or last
+_TIME_AND_ID = attrgetter("ts", "id")
 _SPANS = [days * 86_400_000_000 for days in (1, 30)]
 _COUNT, _IS_NEAR = attrgetter("count"), attrgetter("is_near")  # for thousands of entries
 
@@ -88,31 +90,44 @@ class Ordering:
         if order.is_one_stream:
             parts += [past("id", last[1])] if last else []
             return self._snapshot.first(all_of(parts, ranked), limit, "id", descending)
+        is_long = order.total > _MANY_ROWS
+        if is_long and (hits := self._soon_after(last, all_of(parts, ranked), limit)):
+            return hits
         if last:
             parts.append(any_of([past("ts", last[0]), all_of([at(last[0]), past("id", last[1])])]))
         rows = all_of(parts, ranked)
-        hits = self._soon_after(last and last[0], rows, limit) if order.total > _MANY_ROWS else []
-        hits = hits or self._snapshot.first(rows, limit, "ts", descending)
+        hits = self._snapshot.first(rows, limit, "ts", descending)
         if len(hits) == limit:  # the limit may have fallen among rows of one time
             edge = hits[-1].ts
             hits = [hit for hit in hits if hit.ts != edge]
             hits += self._snapshot.first(
                 all_of([rows, at(edge)]), limit - len(hits), "id", descending
             )
-        return sorted(hits, key=lambda hit: (hit.ts, hit.id), reverse=descending)
+        return sorted(hits, key=_TIME_AND_ID, reverse=descending)
 
-    def _soon_after(self, ts: int | None, rows: Query, limit: int) -> list[Hit]:
-        """The next rows by time, if enough are near `ts`: sorting all that are left costs more."""
+    def _soon_after(self, last: tuple[int, int] | None, rows: Query, limit: int) -> list[Hit]:
+        """The next rows, if enough are near the last in time: sorting all that are left costs more.
+
+        Each range of times scans whole segments, so there is only one, and ties are settled here.
+        """
         descending = self._sort != "oldest"
+        follows = lt if descending else gt
         earliest, latest = self._snapshot.catalog.period
+        ts = last[0] if last else (latest if descending else earliest)
         for span in _SPANS:
             if descending:
-                near = between("ts", (ts or latest) - span, ts + 1 if ts else None)
+                near = between("ts", ts - span, ts + 1 if last else None)
             else:
-                near = between("ts", ts or None, (ts or earliest) + span)
-            if (
-                len(hits := self._snapshot.first(all_of([rows, near]), limit, "ts", descending))
-                == limit
-            ):
-                return hits
+                near = between("ts", ts if last else None, ts + span)
+            found = self._snapshot.first(
+                all_of([rows, near]), limit + _SPARE_ROWS, "ts", descending
+            )
+            hits = [
+                hit
+                for hit in found
+                if hit.ts != found[-1].ts  # more rows may have that time
+                and (not last or follows(_TIME_AND_ID(hit), last))
+            ]
+            if len(hits) >= limit:
+                return sorted(hits, key=_TIME_AND_ID, reverse=descending)[:limit]
         return []
