@@ -65,6 +65,12 @@ def read_edits(files: Sequence[FileUse], call: str, result: str = "") -> list[Ed
     return edits
 
 
+def only_diffs(files: Sequence[FileUse], result: str) -> str:
+    """A result's stored text without all else that the tool printed."""
+    applied = _applied_diffs({file.path for file in files if file.action != "read"}, result)
+    return describe_edits(Edit(path, diff=_under_hunk(diff)) for path, diff in applied.items())
+
+
 def _under_hunk(diff: str) -> str:
     """A hunk's heading tells a diff from a file's content, and from the rest of a result."""
     return diff if _has_hunk([diff]) else f"{_HUNK}\n{diff}"

@@ -7,8 +7,9 @@ import os
 
 from aggregator.embeddings.manager import Embeddings
 from aggregator.embeddings.neighbours import Neighbour, Vector
+from aggregator.embeddings.reranker_only import RerankerOnly
 
-__all__ = ["Embeddings", "Neighbour", "Vector"]
+__all__ = ["Embeddings", "Neighbour", "RerankerOnly", "Vector"]
 
 # Unless this is set before it is imported, onnxruntime stores a device id and reports to Microsoft.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -108,6 +108,12 @@ def chosen_models(models_folder: Path, settings: Models) -> dict[Role, Model]:
     }
 
 
+def reranker_of(models_folder: Path, settings: Models) -> Model | None:
+    """Whether or not there is an embedding model."""
+    name = settings.reranker
+    return Model("reranker", name, models_folder / _folder_name("reranker", name)) if name else None
+
+
 def stand_in(model: Model) -> Model:
     """The model; or, until the default reranker is fetched, the former default if that is here."""
     folder = model.folder.with_name(_folder_name("reranker", _FORMER_RERANKER))

@@ -10,7 +10,7 @@ from aggregator.replies.links import brief
 from aggregator.search.visibility import Audience, visible
 from aggregator.store.local.snapshot import LocalSnapshot
 from aggregator.store.local.store import Store
-from aggregator.store.protocol import Unseen
+from aggregator.store.protocol import Unseen, is_shared
 from aggregator.store.rows import RecordRow, SessionRow
 
 _COMMITS = 3
@@ -34,7 +34,8 @@ class CardLinks:
 
     def of(self, row: SessionRow | RecordRow) -> _Fields:
         """Ids, of which the inferred say so."""
-        if isinstance(row, RecordRow) and row.source not in self._commit_sources:
+        is_other = isinstance(row, RecordRow) and row.source not in self._commit_sources
+        if is_other or is_shared(row.id):
             return {}
         if row.id not in self._known:
             fields = self._session(row) if isinstance(row, SessionRow) else self._commit(row)

@@ -50,7 +50,7 @@ class KnownCommit(NamedTuple):
 
 
 def is_same_repository(session: SessionRow, project: str, identity: str | None) -> bool:
-    if project in (session.project, session.main_checkout):
+    if project in (session.project, session.main_checkout, session.repository):
         return True
     if session.repository and identity:
         return session.repository == identity

@@ -10,8 +10,9 @@ from aggregator.query.periods import parse_span
 from aggregator.replies.reading import RecordHeader, SessionHeader
 from aggregator.search.ids import LATEST, Identities
 from aggregator.search.projects import ProjectFilter
+from aggregator.store.catalog import Catalog
 from aggregator.store.protocol import Snapshot
-from aggregator.store.query import Term, all_of, any_of, between, labelled
+from aggregator.store.query import Query, Term, all_of, any_of, labelled
 from aggregator.store.rows import ObservationRow, RecordRow, SessionRow
 from aggregator.store.tables import Condition, Tables, TextExtent, Where
 from aggregator.util import clock
@@ -25,11 +26,14 @@ class RequestContext:
     def __init__(self, tables: Tables, snapshot: Snapshot, config: Config, caller: Caller) -> None:
         self.tables = tables
         self.snapshot = snapshot
-        self.catalog = self.snapshot.catalog
         self.config = config
         self.caller = caller
         self.zone = clock.zone_named(caller.get("zone", ""))
         self.identities = Identities(self.snapshot, caller)
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.snapshot.catalog
 
     def with_exact_ids(self) -> "RequestContext":
         """For changing or erasing: an id in another case, or with other accents, names nothing."""
@@ -122,16 +126,9 @@ class RequestContext:
         rows = self.tables.rows(ObservationRow, {"session": session.id, **where}, text=text)
         return sorted(rows, key=lambda row: row.idx)
 
-    def last_before(self, row: ObservationRow, *types: str) -> ObservationRow | None:
-        earlier = [Term("session", row.session), between("idx", None, row.idx)]
-        kinds = any_of([labelled("type", kind) for kind in types])
-        rows = self.snapshot.first_rows(all_of([*earlier, kinds]), 1, "idx", descending=True)
-        return next((found for found in rows if isinstance(found, ObservationRow)), None)
-
     def is_unanswered(self, session: SessionRow) -> bool:
         """Then it has used no tokens, whether or not its program would have logged them."""
-        answers = any_of([labelled("type", kind) for kind in ("assistant", "thinking", "tool_use")])
-        return not self.snapshot.count(all_of([Term("session", session.id), answers]))
+        return not self.snapshot.count(answers_in(session))
 
     def header(self, row: SessionRow) -> SessionHeader:
         source = self.snapshot.sources.get(row.source)
@@ -145,6 +142,7 @@ class RequestContext:
             model=row.model,
             author=row.author,
             third_party=bool(row.author),
+            owner=self.snapshot.owner_of(row.id),
             source_label=(source and source.label) or row.source,
             tags=row.tags,
             topics=list(row.topics),
@@ -174,4 +172,10 @@ class RequestContext:
             url=row.url,
             keys=keys,
             third_party=row.third_party,
+            owner=self.snapshot.owner_of(row.id),
         )
+
+
+def answers_in(session: SessionRow) -> Query:
+    answers = any_of([labelled("type", kind) for kind in ("assistant", "thinking", "tool_use")])
+    return all_of([Term("session", session.id), answers])

@@ -27,6 +27,7 @@ from aggregator.store.rows import CONVERSATION, ObservationRow, SessionRow, Usag
 from aggregator.store.tables import TEXT_START, Present, Where
 
 _LEAST_DIFF_CHARACTERS = 200
+_KEPT_BACK = "[not shared]"
 LENSES: dict[Lens | None, Where] = {
     None: {},
     "diffs": {"changes_files": True},
@@ -121,7 +122,7 @@ def message(
         idx=row.idx,
         type=row.type,
         ts=context.iso(row.ts),
-        text=text,
+        text=_KEPT_BACK if row.is_kept_back else text,
         length=row.length,
         model=row.model,
         tool=row.tool,

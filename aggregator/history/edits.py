@@ -38,7 +38,6 @@ class FileEdits:
         self._context = context
         self._paths = {path_label(one) for path in paths for one in context.paths_of(str(path))}
         self._repository = repository
-        self._changed = context.snapshot.labels("changed")
 
     def between(
         self,
@@ -81,7 +80,7 @@ class FileEdits:
         snapshot, sessions = self._context.snapshot, self._context.catalog.sessions
         query = all_of([changing(self._labels(name)), between("ts", start, end)])
         hits = snapshot.first(query, None, "ts", descending=True)
-        rows = [snapshot.row(hit.id) for hit in sorted(hits, key=lambda h: (h.ts, h.id))]
+        rows = snapshot.rows([h.id for h in sorted(hits, key=lambda h: (h.ts, h.id))]).values()
         calls = [row for row in rows if isinstance(row, ObservationRow) and row.session in sessions]
         edits = edits_by_call(self._context, calls)
         return [
@@ -91,9 +90,11 @@ class FileEdits:
             if self._is_it(edit.path, name, sessions[call.session], maker)
         ]
 
+    @memoized
     def _labels(self, name: str) -> list[str]:
         ending = "/" + path_label(name)
-        return [one for one in self._changed if one.endswith(ending) or one in self._paths]
+        changed = self._context.snapshot.labels("changed", containing=ending)
+        return sorted(self._paths.union(one for one in changed if one.endswith(ending)))
 
     def writer(self, line: Line, edits: list[LineEdit]) -> tuple[LineEdit, str] | None:
         """The edit that brought in a line which none after it took out, with the evidence."""

@@ -79,6 +79,8 @@ def filter_values(context: RequestContext) -> dict[str, list[str]]:
         found.setdefault(key, Counter()).update(snapshot.labels(key, RECORDS, _VALUES))
     for key in ("tool", "server", "model"):
         found[key] = Counter(snapshot.labels(key, OBSERVATIONS, _VALUES))
+    if snapshot.member:
+        found["owner"] = Counter([snapshot.member, *snapshot.owners().values()])
     values = {key: [one for one, _ in each.most_common(_VALUES)] for key, each in found.items()}
     return values | {"project": [_naming(path, paths, context) for path in values["project"]]}
 

@@ -11,8 +11,17 @@ from aggregator.history.diffs import edit_of, edits_by_call, file_diff
 from aggregator.model import Edit, FileUse
 from aggregator.replies.reading import Change, ChangedPaths, FileHistory
 from aggregator.store.labels import EXACT_CHANGED, path_spelling
-from aggregator.store.protocol import Hit
-from aggregator.store.query import OBSERVATIONS, Query, all_of, any_term, in_sessions
+from aggregator.store.protocol import Hit, Read, Search
+from aggregator.store.query import (
+    OBSERVATIONS,
+    Query,
+    Term,
+    all_of,
+    any_term,
+    between,
+    in_sessions,
+    labelled,
+)
 from aggregator.store.rows import ObservationRow
 from aggregator.text.folding import fold_label
 from aggregator.text.prose import truncate
@@ -21,6 +30,7 @@ from aggregator.util.projects import comparable
 
 _DIFF_CHARACTERS = 2_000
 _SAID_CHARACTERS = 600
+_READ_AHEAD = 100
 
 _Use = tuple[ObservationRow, FileUse]
 
@@ -46,6 +56,7 @@ def file_history(
     files = _ChangedFiles(context, path, project, prefer_exact)
     total = files.counts.total()
     page = list(islice(files.newest_first(), offset, offset + limit)) if offset < total else []
+    context.snapshot.expect(search for row, _ in page for search in _said_before(row))
     edits = edits_by_call(context, [row for row, _ in page])
     return FileHistory(
         paths=dict(files.named(file.path) for _, file in page),
@@ -116,7 +127,8 @@ class _ChangedFiles:
 
     def _matching(self, prefer_exact: bool) -> set[str]:
         given, from_here = path_label(self._given), path_label(self._from_here)
-        changed = self._context.snapshot.labels("changed", OBSERVATIONS)
+        name = given.rstrip("./").rpartition("/")[2] if from_here.endswith(given[-1:]) else ""
+        changed = self._context.snapshot.labels("changed", OBSERVATIONS, containing=name)
         asked = self._given if is_from_windows(self._given) else self._from_here
         same = {from_here, *map(path_label, self._context.paths_of(asked))}
         found = {one for one in changed if given in one or one in same}
@@ -134,7 +146,9 @@ class _ChangedFiles:
 
     def _uses(self, hits: list[Hit]) -> Iterator[_Use]:
         """One call may change several files, or name one twice."""
-        for hit in hits:
+        for at, hit in enumerate(hits):
+            if not at % _READ_AHEAD:
+                self._context.snapshot.expect([Read([h.id for h in hits[at : at + _READ_AHEAD]])])
             row = self._context.snapshot.row(hit.id)
             if isinstance(row, ObservationRow) and row.session in self._context.catalog.sessions:
                 files = {path_spelling(file.path): file for file in row.changed_files}
@@ -145,10 +159,18 @@ def _changing_exactly(spellings: Iterable[str]) -> Query:
     return any_term("facets", [f"{EXACT_CHANGED}={one}" for one in spellings])
 
 
+def _said_before(row: ObservationRow) -> list[Search]:
+    """For the last prompt before a row, and for the last reply."""
+    earlier = [Term("session", row.session), between("idx", None, row.idx)]
+    kinds = (all_of([*earlier, labelled("type", kind)]) for kind in ("user", "assistant"))
+    return [Search(rows, 1, "idx", descending=True, with_rows=True) for rows in kinds]
+
+
 def describe_change(context: RequestContext, row: ObservationRow, edit: Edit) -> Change:
-    before = context.last_before(row, "user", "assistant")
-    reason = before if before and before.type == "assistant" else None
-    prompt = context.last_before(row, "user") if reason else before
+    found = context.snapshot.search(_said_before(row))
+    prompt, reason = (context.snapshot.row(hits[0].id) if hits else None for hits in found)
+    if prompt and reason and reason.id < prompt.id:
+        reason = None
     session = context.catalog.sessions[row.session]
     asked = prompt.text if prompt else session.first_prompt if session.parent_id else None
     return Change(

@@ -36,6 +36,7 @@ class _Results:
         walked = ordering.entries(self.order, PageCursor(b"", 0, ""), offset + limit)
         self.entries: list[Entry] = [entry for entry, _ in walked][offset:]
         self.presenter = Presenter(compiled, ranking, "summary", context.zone)
+        self.presenter.read_ahead(self.entries)
         self.warnings = ranking.warnings
         self.notices = [
             *plan.notices,

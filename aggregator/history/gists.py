@@ -13,9 +13,10 @@ from operator import attrgetter
 from aggregator.history.asks import is_go_ahead
 from aggregator.history.context import RequestContext
 from aggregator.history.failing import still_failing
-from aggregator.history.todos import CLOSED, TODO_TOOLS, TodoList
+from aggregator.history.todos import CLOSED, TodoList
 from aggregator.history.turns import final_reply
 from aggregator.replies.reading import Gist, Quote
+from aggregator.store.prose import TODO_TOOLS
 from aggregator.store.query import (
     Query,
     Term,

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from aggregator.history.context import RequestContext
+from aggregator.history.context import RequestContext, answers_in
 from aggregator.history.costs import Spending, spending
 from aggregator.replies.reading import Coverage, SessionInfo, SessionList
+from aggregator.store.protocol import Count
 from aggregator.store.rows import ObservationRow, SessionRow
 from aggregator.store.tables import Between, Where, of_sessions
 
@@ -45,6 +46,7 @@ def infos(context: RequestContext, rows: Sequence[SessionRow]) -> list[SessionIn
         return []
     ids = [row.id for row in rows]
     spent = spending(context, ids)
+    context.snapshot.expect(Count(answers_in(row)) for row in rows if row.id not in spent)
     unanswered = (row for row in rows if row.id not in spent and context.is_unanswered(row))
     spent |= {row.id: Spending() for row in unanswered}
     changed = defaultdict(list)

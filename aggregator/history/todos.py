@@ -4,10 +4,6 @@ import re
 
 from aggregator.replies.reading import Todo
 
-TODO_TOOLS = frozenset(
-    "todowrite todo_write write_todos update_plan manage_todo_list update_todo_list taskcreate"
-    " taskupdate".split()
-)
 CLOSED = ("completed", "cancelled")
 _ITEM_FIELD = re.compile(r"^(?:todos|plan|todoList)\.(\w+): (.*)", re.M)
 _FIELD = re.compile(r"^(subject|status|taskId): (.*)", re.M)

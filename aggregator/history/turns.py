@@ -8,16 +8,15 @@ from itertools import takewhile
 
 from aggregator.adapter.edits import read_edits
 from aggregator.history.context import RequestContext
-from aggregator.history.todos import TODO_TOOLS, TodoList
+from aggregator.history.todos import TodoList
 from aggregator.model import Edit
 from aggregator.replies.reading import Report, Todo
 from aggregator.store.commits import Claim, claims
-from aggregator.store.prose import PLAN_TOOLS
+from aggregator.store.prose import PLAN_TOOLS, TASK_TOOLS, TODO_TOOLS
 from aggregator.store.rows import ObservationRow, SessionRow
 from aggregator.store.tables import Where
 from aggregator.text.prompts import approved_plan, is_setting, slash_command
 
-_TASK_TOOLS = ("agent", "task", "spawn_agent", "new_task", "runsubagent")
 _PLAN_ARGUMENT = re.compile(
     r"^plan: (.*?)(?=\n(?:planFilePath|allowedPrompts\.\w+): |\Z)", re.M | re.S
 )
@@ -155,7 +154,7 @@ def _add_call(
     if tool in PLAN_TOOLS and (plan := _PLAN_ARGUMENT.search(call.text)):
         turn.plan = plan[1].strip()
     reports = {result.subagent_id: result.text for result in results if result.subagent_id}
-    turn.tasks += bool(reports) or tool in _TASK_TOOLS
+    turn.tasks += bool(reports) or tool in TASK_TOOLS
     turn.reports += [
         Report(idx=call.idx, subagent_id=id, text=text) for id, text in reports.items()
     ]

@@ -126,6 +126,10 @@ def _host(key: Key, value: str, vocabulary: Vocabulary) -> Condition:
     )
 
 
+def _owner(key: Key, value: str, vocabulary: Vocabulary) -> Condition:
+    return _verbatim(key, fold_label(value), vocabulary)
+
+
 def _topic(key: Key, value: str, vocabulary: Vocabulary) -> Condition:
     return _label(key, canonical_topic(fold_label(value)), vocabulary)
 
@@ -189,8 +193,9 @@ KEYS = (
         "A fragment of the project's path or name; =PATH is exactly that one; . is the caller's",
         field="session.folder"),
     Key("branch", "both", "branch:main", "The git branch", field="session.branch"),
-    Key("host", "both", "host:laptop", "The machine: a name from [homes], or local",
+    Key("host", "both", "host:laptop", "The machine: its name in [homes] or a team, or local",
         field="session.host", read=_host),
+    Key("owner", "both", "owner:me", "On a team, whose it is: a member's name, or me", read=_owner),
     Key("tag", "both", "tag:bugfix", "A label from the source or the user, or a derived one",
         field="session.tag"),
     Key("topic", "both", "topic:postgres", "A derived topic", field="session.topic", read=_topic),

@@ -39,6 +39,8 @@ class SearchRow(TypedDict, total=False):
     author: str
     third_party: Literal[True]
     """It came with a repository: someone else wrote it, whatever name it gives."""
+    owner: str
+    """On a team, the member whose it is."""
     host: str
     matching_observations: int
     hit_session_id: str
@@ -100,6 +102,8 @@ class IndexState(TypedDict):
     files: int
     bytes_done: int
     bytes: int
+    team: NotRequired[str]
+    """The address of the team's server, which may have more."""
     problem: NotRequired[str]
 
 
@@ -110,6 +114,8 @@ class Capabilities(TypedDict):
     date_range: dict[str, str | None]
     tags: list[str]
     projects: list[str]
+    owners: NotRequired[list[str]]
+    """On a team: the caller, and then the members who share anything with them."""
     index: IndexState
     embedding: EmbeddingState
 

@@ -44,6 +44,8 @@ class SessionHeader(TypedDict):
     """The name that a teammate's shared session gives, which is only a claim."""
     third_party: bool
     """It came with a repository: someone else wrote it, whatever name it gives."""
+    owner: str | None
+    """The member who shared it. None if it is on this machine."""
     source_label: str
     """What its adapter calls its source: `Codex`."""
     tags: list[str]
@@ -259,6 +261,7 @@ class RecordHeader(TypedDict):
     url: str | None
     keys: dict[str, list[str]]
     third_party: bool
+    owner: str | None
 
 
 class Records(TypedDict):
@@ -408,8 +411,10 @@ class Coverage(TypedDict):
 
 
 def whose(header: SessionHeader | RecordHeader) -> str:
-    """What follows the title of text that came with a repository, whatever author it claims."""
-    return f" ({THIRD_PARTY})" if header["third_party"] else ""
+    """What follows the title of what a member shared, or of what came with a repository."""
+    if header["third_party"]:
+        return f" ({THIRD_PARTY})"
+    return f" ({label(owner)}'s)" if (owner := header["owner"]) else ""
 
 
 def verdict(fix: Fix) -> str:

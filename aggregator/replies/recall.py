@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from aggregator.replies.reading import Gist, Quote, SessionHeader, Tokens
 
-UsageGrouping = Literal["project", "model", "source", "day"]
+UsageGrouping = Literal["project", "model", "source", "day", "owner"]
 
 
 class UsualCommand(TypedDict):
@@ -78,7 +78,7 @@ class Instructions(TypedDict):
 
 
 class Spent(TypedDict):
-    """What one project, model, source or day used."""
+    """What one project, model, source, day or owner used."""
 
     key: str
     sessions: int

@@ -1,7 +1,8 @@
 """The compiler: from a plan to the store's query tree, with ids and words looked up."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property
+from itertools import filterfalse
 from typing import cast
 
 from aggregator.query.plan import (
@@ -19,10 +20,11 @@ from aggregator.query.plan import (
 )
 from aggregator.search.ids import SESSION_KEYS, Identities, calling_sessions
 from aggregator.search.more_like_this import MoreLikeThis
+from aggregator.search.owners import owned_by
 from aggregator.search.projects import ProjectFilter
-from aggregator.search.spelling import Speller
+from aggregator.search.spelling import Speller, checked_words
 from aggregator.search.terms import TermExpansion, Word
-from aggregator.store.protocol import Snapshot
+from aggregator.store.protocol import SessionCount, Snapshot
 from aggregator.store.query import (
     EVERYTHING,
     HIDDEN,
@@ -63,10 +65,11 @@ class CompiledQuery:
         self.snapshot = snapshot
         self.terms = TermExpansion(snapshot)
         self.identities = Identities(snapshot, caller)
-        self._catalog = snapshot.catalog
         self._caller = caller
         self._leaves: dict[Leaf, Query] = {}
+        self.terms.expect(checked_words(plan.words))
         self.terms.expand(leaf for leaf in leaves(plan.exact) if isinstance(leaf, Text))
+        self._catalog = snapshot.catalog
         self._wanted_filters = [leaf for leaf in wanted(plan.strict) if isinstance(leaf, Has)]
         filters = [leaf for leaf in leaves(plan.strict) if isinstance(leaf, Has)]
         self.identities.fetch(has.value for has in filters if has.key in _ID_KEYS)
@@ -233,6 +236,8 @@ class CompiledQuery:
                 return self._id(leaf)
             case Has("session" | "top" | "agent", fields=()):
                 return in_sessions(self.identities.sessions(leaf))
+            case Has("owner", given, fields=()):
+                return owned_by(given, self.snapshot)
             case Has("project", given):
                 return ProjectFilter(given, self.snapshot, self._caller).rows
             case Has("conversation_type", given):
@@ -263,23 +268,43 @@ class CompiledQuery:
 
     def anywhere(self, condition: AllOf, as_evidence: bool = True) -> Query:
         """For `scope:session`: the rows of those sessions in which each term holds somewhere."""
-        picks = [c for c in condition.operands if _picks_sessions(c)]
-        base = all_of([self._compile(AllOf(tuple(picks)))], but_not=self._never_hits)
+        base, cards = self._picked(condition), self._card_finder(condition)
+
+        def rows_of(chosen: set[int]) -> Query:
+            return all_of([base, in_sessions([m for card in chosen for m in self.members(card)])])
+
+        chosen = _meeting(_terms_of(condition), cards)
+        shown = [leaf for leaf in wanted(condition) if as_evidence and not _is_session_wide(leaf)]
+        evidence = AnyOf(tuple([leaf for leaf in shown if not isinstance(leaf, During)] or shown))
+        with_evidence = all_of([rows_of(chosen), self._compile(evidence)])
+        return any_of([with_evidence, rows_of(chosen - _meeting(evidence, cards))])
+
+    def cards_anywhere(self, condition: AllOf) -> set[int]:
+        """The cards of those rows."""
+        return _meeting(_terms_of(condition), self._card_finder(condition))
+
+    def counts_for_anywhere(self, condition: AllOf) -> Iterator[SessionCount]:
+        """What those two will ask."""
+        base, terms = self._picked(condition), _terms_of(condition)
+        is_negated = any(wanted(terms, negated=True))
+        for one in (*leaves(terms), *([AllOf(())] if is_negated else [])):
+            yield SessionCount(all_of([base, self._compile(one)]))
+
+    def _card_finder(self, whole: AllOf) -> Callable[[Condition], set[int]]:
+        """It gives the cards with a row that meets one part of a condition."""
+        base = self._picked(whole)
+        self.snapshot.expect(self.counts_for_anywhere(whole))
 
         @cache
         def cards(condition: Condition) -> set[int]:
             groups = self.snapshot.groups(all_of([base, self._compile(condition)]))
             return {self.cards.get(session, session) for session in groups if session}
 
-        def rows_of(chosen: set[int]) -> Query:
-            return all_of([base, in_sessions([m for card in chosen for m in self.members(card)])])
+        return cards
 
-        terms = AllOf(tuple(c for c in condition.operands if not _picks_sessions(c)))
-        chosen = _meeting(terms, cards)
-        shown = [leaf for leaf in wanted(condition) if as_evidence and not _is_session_wide(leaf)]
-        evidence = AnyOf(tuple([leaf for leaf in shown if not isinstance(leaf, During)] or shown))
-        with_evidence = all_of([rows_of(chosen), self._compile(evidence)])
-        return any_of([with_evidence, rows_of(chosen - _meeting(evidence, cards))])
+    def _picked(self, condition: AllOf) -> Query:
+        picks = AllOf(tuple(filter(_picks_sessions, condition.operands)))
+        return all_of([self._compile(picks)], but_not=self._never_hits)
 
 
 def _comparison(has: Has) -> Query:
@@ -317,6 +342,10 @@ def _is_session_wide(leaf: Leaf) -> bool:
     if isinstance(leaf, Text) or (leaf.shapes == ("records",) and leaf.key != "source"):
         return False
     return not any(field.startswith("observation.") for field in leaf.fields)
+
+
+def _terms_of(condition: AllOf) -> AllOf:
+    return AllOf(tuple(filterfalse(_picks_sessions, condition.operands)))
 
 
 def _picks_sessions(condition: Condition) -> bool:

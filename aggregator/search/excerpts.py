@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from aggregator.search.passages import Passages
 from aggregator.search.results import Excerpt
-from aggregator.store.protocol import Snapshot
-from aggregator.store.query import Query, Term, all_of, between, labelled
+from aggregator.store.protocol import LastReply, Read, Snapshot
 from aggregator.store.rows import ObservationRow, RecordRow
 
 _LINE_CHARACTERS = 160
@@ -14,7 +13,6 @@ _HIT_CHARACTERS = 400
 _WHOLE_CHARACTERS = 1_300
 _SURELY_FINAL = 300
 """A last message that is shorter, and that a tool call follows, is narration cut off."""
-_CALLS = labelled("type", "tool_use")
 
 
 class Excerpts:
@@ -28,23 +26,18 @@ class Excerpts:
 
     def prepare(self, ids: Iterable[int]) -> None:
         """Find and read the final replies of all these rows' turns at once."""
-        passages = self._passages
-        read = passages.read([one for one in ids if one not in self._finals])
-        rows = [row for row in read if isinstance(row, ObservationRow)]
+        passages, new = self._passages, [one for one in ids if one not in self._finals]
+        rows = [row for row in passages.read(new) if isinstance(row, ObservationRow)]
+        self._snapshot.expect([Read(new, with_turns=True)])
         passages.outline.load(row.session for row in rows)
         turns = {row.id: passages.outline.turn(row.session, row.id) for row in rows}
         ends = {turn.last_reply: turn.end for turn in turns.values()}
         short = [
-            row
+            LastReply(row.session, row.id, ends[row.id])
             for row in passages.read(list(ends))
             if isinstance(row, ObservationRow) and row.length < _SURELY_FINAL
         ]
-        calls = (
-            self._snapshot.counts([_calls_after(row, ends[row.id]) for row in short])
-            if short
-            else []
-        )
-        cut_off = {row.id for row, count in zip(short, calls, strict=True) if count}
+        cut_off = self._snapshot.cut_off(short)
         for row_id, turn in turns.items():
             self._finals[row_id] = 0 if turn.last_reply in cut_off else turn.last_reply
 
@@ -123,10 +116,6 @@ class Excerpts:
         ):
             return shown
         return f"{head} — {shown}"
-
-
-def _calls_after(row: ObservationRow, end: int | None) -> Query:
-    return all_of([Term("session", row.session), between("id", row.id, end), _CALLS])
 
 
 def _name(row: ObservationRow, best: ObservationRow) -> str:

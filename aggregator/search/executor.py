@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from aggregator.query.plan import Has, Plan
 from aggregator.replies import Fields, Mode, SearchReply, SearchRow
-from aggregator.search import byte_budget, notices
+from aggregator.search import byte_budget, notices, paging
 from aggregator.search.compiler import CompiledQuery
 from aggregator.search.ordering import Ordering
-from aggregator.search.paging import PageCursor, ResultSet, ResultSets, write_token
+from aggregator.search.paging import PageCursor, ResultSet, ResultStore, write_token
 from aggregator.search.presentation import LEADING_ROWS, Links, Presenter
 from aggregator.search.ranking import Ranking
 from aggregator.store.protocol import Snapshot, Step
@@ -29,6 +29,7 @@ MAX_RANKED_SUMMARY_BYTES = 6_500
 MAX_WORDS = 32
 
 _MAX_NOTICE = 1_500
+_SHORTEST_ROW_BYTES = 300
 _CUT = "The body is cut; "
 
 
@@ -51,14 +52,14 @@ class Executor:
         request: Request,
         cursor: PageCursor,
         snapshot: Snapshot,
-        result_sets: ResultSets,
+        result_sets: ResultStore,
         caller: Caller,
     ) -> None:
         self._plan = plan = with_rarest_words(plan, snapshot)
         self._request = request
         self._cursor = cursor
         self._result_sets = result_sets
-        self._frozen = result_sets.load(cursor.order) if cursor.order else None
+        self._frozen = paging.load(cursor.order, result_sets) if cursor.order else None
         self._query = CompiledQuery(
             plan, snapshot, caller, self._frozen.left_out if self._frozen else None
         )
@@ -73,6 +74,8 @@ class Executor:
         self, links: Links, warnings: list[str], if_empty: Callable[[], list[str]]
     ) -> SearchReply:
         """`warnings` say what is missing from any result; `if_empty` what may explain none."""
+        if not self._frozen:
+            self._query.snapshot.expect(notices.requests(self._query, self._lists_observations))
         order = self._frozen or self._ordering.fix()
         said = [*warnings, *self._plan.notices]
         if not self._frozen:
@@ -95,7 +98,7 @@ class Executor:
         if notice or cut:
             reply["notice"] = f"{notice} {cut}".strip()
         if after:
-            after.order = after.order or self._result_sets.save(order)
+            after.order = after.order or paging.save(order, self._result_sets)
             reply["next_page_token"] = write_token(after)
         return reply
 
@@ -115,6 +118,8 @@ class Executor:
         size = min(request.page_size or DEFAULT_PAGE_SIZES[request.fields], MAX_PAGE_SIZE)
         presenter = Presenter(self._query, self._ranking, request.fields, zone_named(cursor.zone))
         page = list(self._ordering.entries(order, cursor, size))
+        most = len(page) if room is None else room // _SHORTEST_ROW_BYTES
+        presenter.read_ahead([entry for entry, _ in page[:most]])
         leading: list[SearchRow | None] = []
         if self._is_ranked_summary and not self._lists_observations and cursor.given < LEADING_ROWS:
             leading = presenter.leading_rows(order.head[:LEADING_ROWS], links, room)

@@ -1,11 +1,21 @@
 """Word forms: which terms of the index are forms of a query's word."""
 
+from collections.abc import Iterator
 from itertools import islice
 from weakref import WeakKeyDictionary
 
 from aggregator.store.catalog import Catalog
 from aggregator.store.protocol import Snapshot, TermLookup
-from aggregator.store.query import RECORDS, SPOKEN, Query, Term, all_of, any_of, any_term
+from aggregator.store.query import (
+    EVERYTHING,
+    RECORDS,
+    SPOKEN,
+    Query,
+    Term,
+    all_of,
+    any_of,
+    any_term,
+)
 from aggregator.text.english import shared_start, stems, stems_of
 from aggregator.text.languages import Language, languages, script_of
 
@@ -43,6 +53,13 @@ def forms_among(written: str, match: str, answers: list[dict[str, int]]) -> dict
     return forms
 
 
+def language_lookups(written: str, snapshot: Snapshot) -> Iterator[TermLookup]:
+    """The terms that may be its forms in other languages."""
+    if written.isalpha():
+        for language in _languages_of(written, snapshot):
+            yield from (TermLookup("text", start, True) for start in language.starts(written))
+
+
 def add_other_languages(
     snapshot: Snapshot, forms: dict[tuple[str, str, str], dict[str, int]]
 ) -> None:
@@ -77,21 +94,28 @@ def _languages_of(word: str, snapshot: Snapshot) -> list[Language]:
     script = script_of(word)
     if script != "LATIN":
         return [language for language in languages() if language.script == script]
+    found = _local_languages(snapshot.local) if snapshot.local else []
+    if shared := snapshot.shared_languages():
+        return [one for one in languages() if one in found or one.name in shared]
+    return found
+
+
+def _local_languages(snapshot: Snapshot) -> list[Language]:
     rows, found = _in_use.get(snapshot.catalog, (None, []))
     if rows != snapshot.num_docs:
-        found = _latin_languages_in(snapshot)
+        found = latin_languages_in(snapshot)
         _in_use[snapshot.catalog] = snapshot.num_docs, found
     return found
 
 
-def _latin_languages_in(snapshot: Snapshot) -> list[Language]:
+def latin_languages_in(snapshot: Snapshot, among: Query = EVERYTHING) -> list[Language]:
     """Those that the history's conversations and records are written in, by their stop words."""
     markers = {marker for language in languages() for marker in language.markers}
     seen = snapshot.doc_freqs("text", sorted(markers))
     possible = [language for language in languages() if not language.markers.isdisjoint(seen)]
     if not possible:
         return []
-    prose = any_of([SPOKEN, RECORDS])
+    prose = all_of([any_of([SPOKEN, RECORDS]), among])
     queries = [all_of([prose, _marked(language)], but_not=[_ENGLISH]) for language in possible]
     total, *counts = snapshot.counts([prose, *queries])
     enough = max(1, min(total * _SHARE_IN_USE, _ROWS_IN_USE))

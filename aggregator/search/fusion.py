@@ -5,6 +5,7 @@ from operator import attrgetter
 from pathlib import PureWindowsPath
 
 from aggregator.search.passages import Passage
+from aggregator.store.protocol import is_shared
 
 _WORDS_SHARE = 0.75
 _ENOUGH_WORDS = 0.6  # of their weight
@@ -44,7 +45,10 @@ def add_meaning(passages: Sequence[Passage], cosines: Sequence[float], share: fl
     reach = max(max(cosines) - min(cosines), _LEAST_COSINE_RANGE)
     low = max(cosines) - reach
     for one in passages:
-        by_meaning = 0 if one.cosine is None else (one.cosine - low) / reach
+        if is_shared(one.hit.id):  # it has no vector, so its words are all that tell its meaning
+            by_meaning = (1 - share) * one.score
+        else:
+            by_meaning = 0 if one.cosine is None else (one.cosine - low) / reach
         one.score = share * by_meaning + (1 - share) * one.score + one.score / 1000  # for ties
 
 

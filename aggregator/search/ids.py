@@ -10,6 +10,7 @@ from itertools import chain
 from aggregator.errors import UsageError
 from aggregator.query.plan import Has
 from aggregator.search.projects import ProjectFilter
+from aggregator.store.catalog import Catalog
 from aggregator.store.labels import EXACT_ID
 from aggregator.store.protocol import Search, Snapshot, TermLookup
 from aggregator.store.query import (
@@ -33,17 +34,20 @@ LATEST = "latest"
 """For reading only: nothing is changed or erased by a name whose meaning moves."""
 
 _MAX_CANDIDATES = 10
+_MAX_NAMESAKES = 100
 _SHORTEST_BARE_ID = 6
 
 
 def calling_sessions(snapshot: Snapshot, caller: Caller) -> list[SessionRow]:
     """The session that made the call, by the call's own id if that is indexed, and else by name."""
-    catalog = snapshot.catalog
+    if not (local := snapshot.local):
+        return []
+    catalog = local.catalog
     named = caller.get("session")
     found = [row.id for source in catalog.sources if named and (row := catalog.get(source, named))]
     if call := caller.get("call"):
         echoes = [Term("facets", f"echo={key_hash(source, call)}") for source in catalog.sources]
-        for hit in chain(*snapshot.search([Search(echo, 1) for echo in echoes])):
+        for hit in chain(*local.search([Search(echo, 1) for echo in echoes])):
             found = list(catalog.lineage(hit.session))
     return [catalog.sessions[session] for session in found if session in catalog.sessions]
 
@@ -54,10 +58,13 @@ class Identities:
     def __init__(self, snapshot: Snapshot, caller: Caller, is_exact: bool = False) -> None:
         self._is_exact = is_exact
         self._snapshot = snapshot
-        self._catalog = snapshot.catalog
         self._caller = caller
         self._fetched: dict[str, list[SessionRow]] = {}
         self.notices: list[str] = []
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self._snapshot.catalog
 
     def fetch(self, ids: Iterable[str]) -> None:
         """Select, in one call, the sessions that any of these ids might start."""
@@ -105,7 +112,7 @@ class Identities:
 
     def _record_with(self, key: str, value: str, given: str) -> RecordRow | None:
         query = all_of([Term("facets", f"{key}={value}"), RECORDS])
-        found = self._snapshot.rows(sorted(self._snapshot.ids(query))).values()
+        found = self._snapshot.first_rows(query, _MAX_NAMESAKES, "id")
         rows = [row for row in found if isinstance(row, RecordRow)]
         if key == EXACT_ID:  # a record's own id comes before another's former one
             rows = [row for row in rows if row.stable_id == value] or rows
@@ -141,6 +148,11 @@ class Identities:
     def candidates(self, given: str) -> list[SessionRow]:
         """The sessions that an id, or the start of one, could mean."""
         found = self._starting_with(given)
+        if not found and "@" in given:  # as it was named while another member had the same id
+            id, _, owner = given.rpartition("@")
+            found = [
+                row for row in self._starting_with(id) if self._snapshot.owner_of(row.id) == owner
+            ]
         return found if found or self._is_exact else self._starting_with(given, is_folded=True)
 
     def _starting_with(self, given: str, is_folded: bool = False) -> list[SessionRow]:
@@ -153,11 +165,14 @@ class Identities:
             attempts.append((rest, [row for row in rows if row.source == source]))
         for start, among in attempts:
             found = [row for row in among if id_starts_with(fold(row.session_id), start)]
-            found = [row for row in found if not row.author] or found  # a teammate's shadows none
+            found = list(filter(self._is_own, found)) or found  # a teammate's shadows none
             if found:
                 whole = [row for row in found if fold(row.session_id) == start]
                 return whole or self._without_derived_ids(found)
         return []
+
+    def _is_own(self, row: SessionRow) -> bool:
+        return not row.author and self._snapshot.is_mine(row.id)
 
     def _without_derived_ids(self, rows: list[SessionRow]) -> list[SessionRow]:
         """A subagent's id may be derived from its parent's, and then begins with it."""
@@ -178,12 +193,13 @@ class Identities:
         """The person's own session that was last active, other than the calling one."""
         calling = calling_sessions(self._snapshot, self._caller)
         rows = filter(None, map(self._catalog.sessions.get, among))
-        own = (row for row in rows if row.is_own and row not in calling)
+        own = (row for row in rows if row.is_own and self._is_own(row) and row not in calling)
         return max(own, key=lambda row: row.last_ts or 0, default=None)
 
     def session(self, given: str, subagent: bool = False) -> SessionRow | None:
         if given == LATEST and not (self._is_exact or self.candidates(given)):
-            here = ProjectFilter(".", self._snapshot, self._caller).sessions
+            is_anywhere = self._snapshot.local or self._caller.get("folder")
+            here = ProjectFilter(".", self._snapshot, self._caller).sessions if is_anywhere else []
             found = list(filter(None, [self.latest(here) or self.latest(self._catalog.sessions)]))
         elif given != ".":
             found = self.candidates(given.removesuffix("*"))

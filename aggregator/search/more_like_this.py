@@ -7,8 +7,8 @@ from itertools import compress
 
 from aggregator.query.plan import Text
 from aggregator.search.ids import Identities
-from aggregator.search.terms import idf
-from aggregator.store.protocol import Hit, Snapshot
+from aggregator.store.analysis import idf
+from aggregator.store.protocol import Hit, Search, Snapshot
 from aggregator.store.query import NOTHING, SPOKEN, Term, all_of, between, in_sessions
 from aggregator.store.rows import RecordRow
 from aggregator.text.english import STOP_WORDS
@@ -44,7 +44,7 @@ class MoreLikeThis:
     @cached_property
     def rows(self) -> list[Hit]:
         """The rows that say what it is about. None if the id names nothing."""
-        return self._snapshot.first(self._content, _ROWS, "id")
+        return self._snapshot.search([Search(self._content, _ROWS, "id", with_rows=True)])[0]
 
     @cached_property
     def words(self) -> tuple[Text, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aggregator.embeddings import Vector
+from aggregator.embeddings import Embeddings, Vector
 from aggregator.embeddings.report import shortfall
 from aggregator.search.compiler import CompiledQuery
 from aggregator.store.protocol import Hit
@@ -35,6 +35,8 @@ class Neighbours:
         """`timeout` is the seconds for which embedding may be waited for, if it can finish."""
         self._query = query
         self._snapshot = query.snapshot
+        models = query.snapshot.embeddings
+        self._embeddings = models if isinstance(models, Embeddings) else None
         self._timeout = timeout
         self.warnings: list[str] = []
 
@@ -47,11 +49,21 @@ class Neighbours:
             question = question.replace(typed.written, meant.written)
         return question
 
+    @property
+    def may_use_models(self) -> bool:
+        plan = self._query.plan
+        return plan.mode == "semantic" or (
+            plan.mode == "both" and not _is_mostly_unspaced(plan.literal)
+        )
+
     def vector(self) -> Vector | None:
         """What to search near. None if the search is by keyword, for want of a choice or not."""
-        plan, like = self._query.plan, self._query.like
-        embeddings = self._snapshot.embeddings
-        if plan.mode == "keyword" or (plan.mode == "both" and _is_mostly_unspaced(plan.literal)):
+        like, embeddings = self._query.like, self._embeddings
+        if not self.may_use_models:
+            return None
+        if self._snapshot.is_remote and self._query.plan.mode == "semantic":
+            self.warnings.append("A team's history is searched by words, and not by meaning.")
+        if not embeddings:
             return None
         embeddings.catch_up(self._timeout)  # only then has the model loaded, or failed to
         reason, (embedded, rows) = embeddings.unavailable(), embeddings.coverage()
@@ -68,17 +80,19 @@ class Neighbours:
         Listing the rows that a query allows is slow when they are many, so it is done only if the
         closest of all rows hold too few of them.
         """
-        like = self._query.like
+        like, embeddings, snapshot = self._query.like, self._embeddings, self._snapshot.local
+        if not (embeddings and snapshot):
+            return
         own = {hit.id for hit in like.rows} if like else set()
         found: set[int] = set()
         sessions: set[int] = set()
         among = None
         # E5 models put even unrelated texts at 0.7 or more. Most others start from 0.
-        least = 0.79 if "e5-" in self._snapshot.embeddings.models["embedding"].name else 0.2
+        least = 0.79 if "e5-" in embeddings.models["embedding"].name else 0.2
         for _ in range(_ROUNDS):
-            nearest = self._snapshot.embeddings.nearest(vector, _ROWS, among)
+            nearest = embeddings.nearest(vector, _ROWS, among)
             allowed = all_of([any_term("id", [one.id for one in nearest]), rows])
-            hits = {hit.id: hit for hit in self._snapshot.first(allowed, _ROWS, "id")}
+            hits = {hit.id: hit for hit in snapshot.first(allowed, _ROWS, "id")}
             for row, start, end, cosine, before in nearest:
                 if (hit := hits.get(row)) and before not in own:
                     found.add((by_session and hit.session) or row)
@@ -87,7 +101,7 @@ class Neighbours:
                 return
             sessions.update(hit.session for hit in hits.values() if by_session and hit.session)
             rest = all_of([rows, _EMBEDDED], but_not=[in_sessions(sessions)])
-            if not (among := self._snapshot.ids(rest)):
+            if not (among := snapshot.ids(rest)):
                 return
 
 

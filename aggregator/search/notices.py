@@ -1,21 +1,27 @@
 """Notices: sentences that say why a result is not what was hoped for."""
 
-from aggregator.query.plan import AllOf, Condition, Text, leaves
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from aggregator.query.plan import AllOf, Condition, Plan, Text, leaves
 from aggregator.query.words import is_prose, is_question
 from aggregator.search.compiler import CompiledQuery
 from aggregator.search.more_like_this import MoreLikeThis
 from aggregator.search.paging import ResultSet
-from aggregator.search.ranking import Ranking
+from aggregator.store.protocol import Count, Request, SessionCount
 from aggregator.store.query import PROSE, RECORDS, TITLES, Query, all_of
 from aggregator.text.external import label
 from aggregator.text.prose import counted, truncate
+
+if TYPE_CHECKING:
+    from aggregator.search.ranking import Ranking
 
 _MAX_ABSENT = 5
 _MAX_WIDENED = 6  # terms; each costs a pass over the index
 
 
 def about(
-    query: CompiledQuery, ranking: Ranking, order: ResultSet, lists_observations: bool
+    query: CompiledQuery, ranking: "Ranking", order: ResultSet, lists_observations: bool
 ) -> list[str]:
     plan = query.plan
     if query.like:
@@ -57,28 +63,58 @@ def about(
     if has_quotes and plan.near == "always" and not order.total:
         said.append("Quoted text is strict; to search a paste as it is, start it on a second line.")
 
-    text = AllOf(tuple(filter(_is_only_text, plan.exact.operands)))
-    if plan.filters and ((matches := _count(query, query.rows(text))) or not order.total):
+    if plan.filters and ((matches := _count(query, _unfiltered(query))) or not order.total):
         those = f"Without {' '.join(plan.filters)[:300]}" if order.total else "Without filters"
         said.append(f"{those}, {matches or 'nothing'} would match{'' if matches else ' either'}.")
-    could_widen = plan.scope == "observation" and 1 < len(plan.exact.operands) <= _MAX_WIDENED
-    if could_widen and (matches := _count(query, query.anywhere(plan.exact))):
+    if _could_widen(plan) and (cards := query.cards_anywhere(plan.exact)):
+        matches = counted(len(cards), "session")
         said.append(f"With scope:session, where terms may lie apart, {matches} would match.")
     return said
 
 
+def requests(query: CompiledQuery, lists_observations: bool) -> Iterator[Request]:
+    """What `about` may ask, as far as that is cheap or likely."""
+    plan = query.plan
+    if lists_observations:
+        yield from (Count(all_of([query.exact, kind])) for kind in (RECORDS, TITLES))
+    if _is_in_words(plan) and len(plan.words) > 1:
+        yield from (Count(_in_prose(query, text)) for text in plan.words)
+
+
+def requests_if_nothing_is_exact(query: CompiledQuery) -> Iterator[Request]:
+    if query.plan.filters:
+        yield SessionCount(_unfiltered(query))
+    if _could_widen(query.plan):
+        yield from query.counts_for_anywhere(query.plan.exact)
+
+
+def _unfiltered(query: CompiledQuery) -> Query:
+    return query.rows(AllOf(tuple(filter(_is_only_text, query.plan.exact.operands))))
+
+
+def _could_widen(plan: Plan) -> bool:
+    return plan.scope == "observation" and 1 < len(plan.exact.operands) <= _MAX_WIDENED
+
+
+def _is_in_words(plan: Plan) -> bool:
+    return is_question(plan.literal) or is_prose(plan.literal)
+
+
+def _in_prose(query: CompiledQuery, text: Text) -> Query:
+    return all_of([query.terms.match(text), PROSE, query.history])
+
+
 def _absent_words(query: CompiledQuery) -> str:
     """Those of a question that no prose holds. Of a paste, most words are only in logs."""
-    if not (is_question(query.plan.literal) or is_prose(query.plan.literal)):
+    if not _is_in_words(query.plan):
         return ""
     texts = [text for text in query.plan.words if text not in query.corrections]
-    rows = [all_of([query.terms.match(text), PROSE, query.history]) for text in texts]
-    counts = query.snapshot.counts(rows)
+    counts = query.snapshot.counts([_in_prose(query, text) for text in texts])
     absent = [text.written for text, count in zip(texts, counts, strict=True) if not count]
     return " or ".join(f"'{truncate(one, 40)}'" for one in absent[:_MAX_ABSENT])
 
 
-def _why_near(query: CompiledQuery, ranking: Ranking) -> str:
+def _why_near(query: CompiledQuery, ranking: "Ranking") -> str:
     if ranking.used_meaning:
         return ": these near rows hold some of the words, or are close in meaning"
     if len(query.corrections) == len(query.words):
@@ -87,7 +123,7 @@ def _why_near(query: CompiledQuery, ranking: Ranking) -> str:
 
 
 def _about_likes(
-    query: CompiledQuery, like: MoreLikeThis, ranking: Ranking, order: ResultSet
+    query: CompiledQuery, like: MoreLikeThis, ranking: "Ranking", order: ResultSet
 ) -> list[str]:
     plan = query.plan
     given = (plan.like or "")[:60]

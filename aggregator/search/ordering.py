@@ -37,7 +37,7 @@ class Ordering:
             total=len(head) if lists_cards else exact + sum(entry.is_near for entry in head),
             exact=exact,
             has_records=lists_cards and any(entry.id not in sessions for entry in head),
-            seq=self._snapshot.seq,
+            moment=self._snapshot.moment,
             left_out=query.left_out,
             is_one_session=query.is_one_session,
         )
@@ -86,19 +86,18 @@ class Ordering:
         def at(ts: int) -> Query:
             return between("ts", ts, ts + 1)
 
-        parts = [self._query.exact, OBSERVATIONS, between("id", None, order.seq + 1)]
+        snapshot, parts = self._snapshot.as_of(order.moment), [self._query.exact, OBSERVATIONS]
         ranked = [any_term("id", [entry.id for entry in order.head])]
         if order.is_one_session:
             parts += [past("id", last[1])] if last else []
-            return self._snapshot.first(all_of(parts, ranked), limit, "id", descending)
+            return snapshot.first(all_of(parts, ranked), limit, "id", descending)
         if last:
             parts.append(any_of([past("ts", last[0]), all_of([at(last[0]), past("id", last[1])])]))
         rows = all_of(parts, ranked)
-        hits = self._snapshot.first(rows, limit, "ts", descending)
-        if len(hits) == limit:  # the limit may have fallen among rows of one time
+        hits = snapshot.first(rows, limit, "ts", descending)
+        # In the local index, the limit may have fallen anywhere among the rows of one time.
+        if len(hits) == limit and snapshot.local:
             edge = hits[-1].ts
             hits = [hit for hit in hits if hit.ts != edge]
-            hits += self._snapshot.first(
-                all_of([rows, at(edge)]), limit - len(hits), "id", descending
-            )
+            hits += snapshot.first(all_of([rows, at(edge)]), limit - len(hits), "id", descending)
         return sorted(hits, key=_TIME_AND_ID, reverse=descending)

@@ -4,10 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from aggregator.store.protocol import Search, Snapshot
-from aggregator.store.query import ASKS, all_of, in_sessions, labelled
-
-_REPLIES = labelled("type", "assistant")
+from aggregator.store.protocol import Messages, Snapshot
 
 
 class Turn(NamedTuple):
@@ -27,27 +24,18 @@ class Outline:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._asks: dict[int, list[int]] = {0: []}
-        self._replies: dict[int, list[int]] = {0: []}
+        self._messages = {0: Messages([], [])}
 
     def load(self, sessions: Iterable[int]) -> None:
-        if not (new := set(sessions) - self._asks.keys()):
-            return
-        rows = in_sessions(new)
-        found = self._snapshot.search(
-            [Search(all_of([rows, kind]), by="id") for kind in (ASKS, _REPLIES)]
-        )
-        for ids, hits in zip((self._asks, self._replies), found, strict=True):
-            ids |= {session: [] for session in new}
-            for hit in hits:
-                ids[hit.session].append(hit.id)
+        if new := set(sessions) - self._messages.keys():
+            self._messages |= self._snapshot.outlines(new)
 
     def start(self, session: int, row: int) -> int:
-        asks = self._asks[session]
+        asks = self._messages[session].asks
         return asks[at - 1] if (at := bisect_right(asks, row)) else session
 
     def turn(self, session: int, row: int) -> Turn:
-        asks, replies = self._asks[session], self._replies[session]
+        asks, replies = self._messages[session]
         start = self.start(session, row)
         end = asks[at] if (at := bisect_right(asks, row)) < len(asks) else None
         first, last = (
@@ -58,8 +46,5 @@ class Outline:
 
     def message_before(self, session: int, row: int) -> int:
         """0 for the first."""
-        earlier = (
-            ids[: bisect_left(ids, row)][-1:]
-            for ids in (self._asks[session], self._replies[session])
-        )
+        earlier = (ids[: bisect_left(ids, row)][-1:] for ids in self._messages[session])
         return max((one for ids in earlier for one in ids), default=0)

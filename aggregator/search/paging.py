@@ -11,6 +11,7 @@ from collections import deque
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +19,7 @@ from msgspec import Struct
 from aggregator.errors import UsageError
 from aggregator.search.compiler import Turn
 from aggregator.search.results import Entry
+from aggregator.store.protocol import Moment
 from aggregator.util import clock
 from aggregator.util.locations import open_private
 
@@ -29,7 +31,7 @@ _OVERWRITING = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _REMEDY = (
     "Search again without page_token, and pass on the new token unchanged with the same query."
 )
-_unsaved: deque[tuple[bytes, bytes]] = deque(maxlen=100)
+_unsaved: deque[tuple[str, bytes]] = deque(maxlen=100)
 
 
 class ResultSet(Struct, array_like=True):
@@ -39,8 +41,8 @@ class ResultSet(Struct, array_like=True):
     total: int
     exact: int
     has_records: bool
-    seq: int
-    """Rows that arrived after this change are not part of it."""
+    moment: Moment
+    """Rows that arrived after it are no part of the set."""
     left_out: list[Turn]
     is_one_session: bool
     """Then the order of events counts for more than their clocks."""
@@ -89,25 +91,45 @@ def _read_token(token: str, query: bytes) -> PageCursor:
     return cursor
 
 
-class ResultSets:
-    """The folder of saved result sets, each named by its digest."""
+class ResultStore(Protocol):
+    """Where result sets are kept for an hour, as bytes under a name."""
+
+    def put(self, name: str, data: bytes) -> None: ...
+
+    def get(self, name: str) -> bytes | None: ...
+
+
+def save(order: ResultSet, store: ResultStore) -> bytes:
+    """Returns its name, which is its digest."""
+    data = msgspec.msgpack.encode(order)
+    store.put((name := _digest(data, 10)).hex(), data)
+    return name
+
+
+def load(name: bytes, store: ResultStore) -> ResultSet:
+    data = store.get(name.hex()) or b""
+    with suppress(msgspec.DecodeError):
+        if _digest(data, 10) == name:
+            return msgspec.msgpack.decode(data, type=ResultSet)
+    raise _expired()
+
+
+class ResultFolder:
+    """Result sets in files, which outlive the service."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._swept = float("-inf")
 
-    def save(self, order: ResultSet) -> bytes:
-        data = msgspec.msgpack.encode(order)
-        name = _digest(data, 10)
+    def put(self, name: str, data: bytes) -> None:
         try:
-            self._write(name.hex(), data)
+            self._write(name, data)
         except OSError:  # a full or read-only disk must not stop a search
             _unsaved.append((name, data))
-            return name
+            return
         if time.monotonic() - self._swept > _SWEEP_SECONDS:
             self._swept = time.monotonic()
             self._sweep()
-        return name
 
     def _write(self, name: str, data: bytes) -> None:
         """In place: a name always stands for the same bytes, so writing them again harms none."""
@@ -119,14 +141,11 @@ class ResultSets:
         with open(file, "wb") as stream:
             stream.write(data)
 
-    def load(self, name: bytes) -> ResultSet:
+    def get(self, name: str) -> bytes | None:
         try:
-            data = dict(_unsaved).get(name) or (self._folder / name.hex()).read_bytes()
-            if _digest(data, len(name)) != name:
-                raise _expired()
-            return msgspec.msgpack.decode(data, type=ResultSet)
-        except (OSError, msgspec.DecodeError):
-            raise _expired() from None
+            return dict(_unsaved).get(name) or (self._folder / name).read_bytes()
+        except OSError:
+            return None
 
     def _sweep(self) -> None:
         with suppress(FileNotFoundError):  # another thread may be at it too

@@ -12,7 +12,7 @@ from aggregator.search.compiler import CompiledQuery
 from aggregator.search.outline import Outline
 from aggregator.search.snippets import Highlighter
 from aggregator.store.prose import is_prose
-from aggregator.store.protocol import Hit, Search
+from aggregator.store.protocol import Hit, Read, Search
 from aggregator.store.query import all_of, in_sessions
 from aggregator.store.rows import CONVERSATION, ObservationRow, RecordRow
 from aggregator.text.passages import SHORT_CHARACTERS, Span, spans
@@ -75,11 +75,13 @@ class Passages:
         return before if len(before) < SHORT_CHARACTERS else ""
 
     def of(self, hits: list[Hit]) -> list[Passage]:
+        searches = self._searches_for_wholes({hit.session for hit in hits} - {0})
+        self._snapshot.expect([Read([hit.id for hit in hits], with_turns=True), *searches])
         self.outline.load(hit.session for hit in hits)
         self.read([hit.id for hit in hits if not hit.is_title])
         self.read([self._message_before(hit) for hit in hits])
         passages = [passage for hit in hits for passage in self._cut(hit)]
-        self._score_wholes([one for one in passages if one.hit.session])
+        self._score_wholes([one for one in passages if one.hit.session], searches)
         return passages
 
     def best_span(self, text: str) -> Span:
@@ -119,11 +121,14 @@ class Passages:
             scores = (term.weight * _saturated(count, length) for term, count in found.items())
             yield (start, end), sum(scores)
 
-    def _score_wholes(self, passages: list[Passage]) -> None:
+    def _searches_for_wholes(self, sessions: set[int]) -> list[Search]:
+        """For each word, the rows of prose that have it."""
+        among, words = in_sessions(sessions), self._query.scored_words[:_WORDS]
+        return [Search(all_of([among, w.in_prose]), _ROWS_OF_A_WORD, "id", True) for w in words]
+
+    def _score_wholes(self, passages: list[Passage], searches: list[Search]) -> None:
         """BM25 with a turn or a session for the document, and rows of prose for its words."""
         words, catalog = self._query.scored_words[:_WORDS], self._snapshot.catalog
-        among = in_sessions({one.hit.session for one in passages})
-        searches = [Search(all_of([among, w.in_prose]), _ROWS_OF_A_WORD, "id", True) for w in words]
         holding = [
             _by_session(hits) for hits in self._snapshot.search(searches if passages else [])
         ]

@@ -11,7 +11,7 @@ from aggregator.search.excerpts import Excerpts
 from aggregator.search.ranking import Ranking
 from aggregator.search.results import Entry, Excerpt
 from aggregator.search.snippets import SNIPPET_CHARACTERS
-from aggregator.store.protocol import Search
+from aggregator.store.protocol import Read, Search
 from aggregator.store.query import OBSERVATIONS, Query, all_of, in_sessions
 from aggregator.store.rows import LOCAL, ObservationRow, RecordRow, SessionRow
 from aggregator.text.prose import truncate
@@ -58,15 +58,26 @@ class Presenter:
         """A row for each entry, or None if it has been removed since the order was fixed."""
         size = _BATCH if self._has_text else _BATCH_WITHOUT_TEXT
         for start in range(0, len(entries), size):
-            batch = entries[start : start + size]
-            cards = [entry for entry in batch if entry.id in self._sessions]
-            shown, counts = self._shown(batch), self._counts(cards)
-            ids = [one.row for excerpts in shown.values() for one in excerpts]
-            self._passages.read(ids)
-            if self._has_text and not self._is_full:
-                self._excerpts.prepare(ids)
+            shown, counts = self._read(batch := entries[start : start + size])
             for entry in batch:
                 yield self._row(entry, shown[entry.id], counts.get(entry.id, 0), links)
+
+    def read_ahead(self, entries: list[Entry]) -> None:
+        """On a network, fetch all that `rows` will need for these at once."""
+        if self._snapshot.is_remote:
+            self._read(entries)
+
+    def _read(self, entries: list[Entry]) -> tuple[dict[int, list[Excerpt]], dict[int, int]]:
+        """Each result's excerpts, and each card's count."""
+        shown = self._shown(entries)
+        ids = [one.row for excerpts in shown.values() for one in excerpts]
+        has_replies = self._has_text and not self._is_full
+        self._snapshot.expect([Read(ids, with_turns=has_replies)])
+        counts = self._counts([entry for entry in entries if entry.id in self._sessions])
+        self._passages.read(ids)
+        if has_replies:
+            self._excerpts.prepare(ids)
+        return shown, counts
 
     def leading_rows(
         self, entries: list[Entry], links: Links, room: int | None
@@ -146,7 +157,7 @@ class Presenter:
             "subject": truncate(session.subject, subject_size),
             "content": content,
             "tags": session.tags,
-            **_whose(session),
+            **self._whose(session),
             "url": session.url,
             "host": None if LOCAL in session.hosts else session.hosts[0],
             "updated_at": iso(session.last_ts, self._zone),
@@ -172,9 +183,8 @@ class Presenter:
         """Each card's number of matching observations."""
         counts = {entry.id: entry.count for entry in cards}
         if near := [entry for entry in cards if entry.is_near]:
-            found = self._snapshot.counts(list(map(self._matches, near)))
-            for entry, count in zip(near, found, strict=True):
-                counts[entry.id] = count or int(bool(entry.excerpts))
+            found = self._ranking.near_counts([entry.id for entry in near])
+            counts |= {entry.id: found[entry.id] or int(bool(entry.excerpts)) for entry in near}
         return counts
 
     def _shown(self, entries: list[Entry], wanted: int = 0) -> dict[int, list[Excerpt]]:
@@ -187,10 +197,13 @@ class Presenter:
         rest = [
             e
             for e in entries
-            if e.id in self._sessions and len(_each_row_once(e.excerpts)) < wanted
+            if e.id in self._sessions
+            and len(_each_row_once(e.excerpts)) < (wanted if e.is_near else min(wanted, e.count))
         ]
         if rest and self._has_text:
-            found = self._ranking.scorer.best_of_each(list(map(self._matches, rest)), wanted)
+            searches = [Search(self._matches(e), wanted, with_rows=True) for e in rest]
+            self._snapshot.expect([Read([one.row for e in entries for one in e.excerpts])])
+            found = self._ranking.scorer.best_of_each(searches)
             for entry, best in zip(rest, found, strict=True):
                 shown[entry.id] += [Excerpt(hit.id) for hit in best]
         elif rest and (self._is_full or self._query.tells_rows_apart):
@@ -214,7 +227,7 @@ class Presenter:
             "stable_id": f"{row.session_id}:{row.idx}",
             "kind": "observation",
             "source": self._sessions[row.session].source,
-            **_whose(self._sessions[row.session]),
+            **self._whose(self._sessions[row.session]),
             "session_id": row.session_id,
             "idx": row.idx,
             "type": row.type,
@@ -232,6 +245,8 @@ class Presenter:
             values.setdefault(pair.key, []).append(pair.value)
         own = {key: each[0] if len(each) == 1 else each for key, each in values.items()}
         left_out = sum(len(each[_MAX_VALUES:]) for each in (row.keys, row.tags))
+        # A source may have an `owner` key of its own, which must not hide whose copy this is.
+        owner = self._snapshot.owner_of(row.id) or own.get("owner") or self._snapshot.member
         return own | {
             "stable_id": row.stable_id,
             "kind": "record",
@@ -241,6 +256,7 @@ class Presenter:
             "updated_at": iso(row.updated_at, self._zone),
             "url": row.url,
             "third_party": row.third_party or None,
+            "owner": owner,
             "state": row.state,
             "project": row.project,
             "branch": row.branch,
@@ -249,14 +265,15 @@ class Presenter:
             "values_left_out": left_out or None,
         }
 
+    def _whose(self, session: SessionRow) -> dict[str, Any]:
+        """An author's name is only what the file claims, and may be the user's own."""
+        if session.author:
+            return {"author": session.author, "third_party": True}
+        return {"owner": self._snapshot.owner_of(session.id) or self._snapshot.member}
+
 
 def _each_row_once(excerpts: list[Excerpt]) -> list[Excerpt]:
     first: dict[int, Excerpt] = {}
     for one in excerpts:
         first.setdefault(one.row, one)
     return list(first.values())
-
-
-def _whose(session: SessionRow) -> dict[str, Any]:
-    """The name is only what the file claims, and may be the user's own."""
-    return {"author": session.author, "third_party": True} if session.author else {}

@@ -21,6 +21,11 @@ class ProjectFilter:
     """A project in all its folders: by a fragment of a path, by `=` and a whole one, or by `.`."""
 
     def __init__(self, given: str, snapshot: Snapshot, caller: Caller) -> None:
+        if given == "." and not (snapshot.local or caller.get("folder")):
+            raise UsageError(
+                "The team's server does not know which project you are in.",
+                "Give the project's name, such as the last name of its git remote.",
+            )
         home, checkouts = caller.get("home", ""), snapshot.catalog.checkouts
         aliases = Aliases(snapshot.aliases, home)
         is_exact = given == "." or given.startswith("=")
@@ -46,6 +51,7 @@ class ProjectFilter:
         rows: list[SessionRow] = clones + snapshot.sessions([_any_of("session.project", paths)])[0]
         self.sessions = sorted({row.id for row in rows})
         self._paths = {_folded(top) for path in paths for top in checkouts.of(path)}
+        self._paths.update(map(_folded, filter(None, repositories)))  # as a shared record has it
         for group in aliases.groups:
             if self.covers_label(group[0]):
                 self._paths.update(map(_folded, group))

@@ -6,12 +6,12 @@ fused (`fusion`) and reranked (`reranking`). A result stands where its best pass
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
 
 from aggregator.query.words import asks_for_now
-from aggregator.search import aggregations, fusion
+from aggregator.search import aggregations, fusion, notices
 from aggregator.search.compiler import CompiledQuery
 from aggregator.search.neighbours import Close, Neighbours
 from aggregator.search.passages import Passage, Passages
@@ -19,7 +19,7 @@ from aggregator.search.recency import latest_rival
 from aggregator.search.reranking import rerank
 from aggregator.search.results import Entry, Excerpt
 from aggregator.search.scoring import Scorer
-from aggregator.store.protocol import Hit
+from aggregator.store.protocol import Count, Hit, Read, Request, Search, SessionCount
 from aggregator.store.query import OBSERVATIONS, Query, all_of, any_term, between, in_sessions
 from aggregator.util.clock import to_micros
 
@@ -27,6 +27,7 @@ MAX_NEAR = 20
 RANKED_OBSERVATIONS = 1_000
 """Matching observations after this many follow newest first."""
 CATCH_UP_SECONDS = 20
+_READ_AHEAD = 25
 
 _HITS, _ROUNDS, _ENOUGH_CARDS = 120, 4, 30
 _READ_BY_WORDS, _READ_BY_MEANING, _READ_OF_ONE_CARD = 60, 40, 8
@@ -45,9 +46,11 @@ class Ranking:
         self._neighbours = Neighbours(query, CATCH_UP_SECONDS if waits else 0)
         self.warnings = self._neighbours.warnings
         """Why meaning was of less use than it might have been."""
-        self.used_meaning = False
+        self.used_meaning = self._may_rerank = False
         self.later: int | None = None
         """A result that answers about as well as the first, and is of a later time."""
+        self._near_cards: set[int] = set()
+        self._near_counts: dict[int, int] = {}
         hint = plan.period_hint
         self._period = hint and range(to_micros(hint.start), to_micros(hint.end))
 
@@ -63,11 +66,14 @@ class Ranking:
         """The head of the order, and the number of exact matches."""
         query = self._query
         exact = all_of([query.exact, OBSERVATIONS])
-        total = self._snapshot.count(exact)
+        self._snapshot.expect([Count(exact)])
+        near = all_of([query.near, self.scorer.distinctive, OBSERVATIONS], but_not=[exact])
+        if self._plan.near == "always":
+            self._snapshot.expect(self._requests(Search(near, _ENOUGH_CARDS)))
         hits, close = self.scorer.best(exact, RANKED_OBSERVATIONS), []
-        matching = {hit.id for hit in hits}
+        total, matching = self._snapshot.count(exact), {hit.id for hit in hits}
         if self._wants_near(total):
-            near = all_of([query.near, self.scorer.distinctive, OBSERVATIONS], but_not=[exact])
+            self._snapshot.expect(self._requests(Search(near, _ENOUGH_CARDS)))
             hits += [*self.scorer.best(near, _ENOUGH_CARDS), *self._in_period(near, _ENOUGH_CARDS)]
             if close := self._close(all_of([query.allowed, OBSERVATIONS]), by_session=False):
                 their_rows = any_term("id", [one.hit.id for one in close])
@@ -77,24 +83,60 @@ class Ranking:
     def cards(self) -> list[Entry]:
         """The exact cards and records, and any near ones, the best first."""
         query = self._query
+        self._snapshot.expect(aggregations.requests_for_cards(query))
+        self._snapshot.expect(self._first_requests())
         exact, _ = aggregations.exact_cards(query)
         hits, close = list(self._spread(query.exact, len(exact))) if exact else [], []
         if self._wants_near(len(exact)):
-            hits += self._spread(all_of([query.near, self.scorer.distinctive]), _ENOUGH_CARDS)
+            hits += self._spread(self._near, _ENOUGH_CARDS)
             close = self._close(query.allowed, by_session=True)
         own = query.like and query.cards.get(query.like.session, query.like.session)
 
         def card_of(hit: Hit) -> int | None:
             return None if (card := self._card_of(hit)) == own else card
 
+        if self._snapshot.is_remote:  # count all that may be shown, along with reading the rows
+            found = map(card_of, [*hits, *(one.hit for one in close)])
+            self._near_cards = {card for card in found if card in self._sessions} - exact.keys()
+            self._snapshot.expect([SessionCount(self._near_rows(self._near_cards))])
         ranked = self._entries(hits, close, card_of, exact)
         for entry in ranked:
             entry.count = 0 if entry.is_near else exact.pop(entry.id).count
         return [*ranked, *exact.values()]
 
+    def near_counts(self, cards: Collection[int]) -> Mapping[int, int]:
+        """The observations with some of the words, on each of these near cards."""
+        self._near_cards.update(cards)
+        if new := self._near_cards - self._near_counts.keys():
+            self._near_counts |= dict.fromkeys(new, 0)
+            for session, count in self._snapshot.groups(self._near_rows(new)).items():
+                self._near_counts[self._query.cards.get(session, session)] += count
+        return self._near_counts
+
+    def _near_rows(self, cards: Collection[int]) -> Query:
+        members = [member for card in sorted(cards) for member in self._query.members(card)]
+        return all_of([in_sessions(members), self._query.near, OBSERVATIONS])
+
+    @cached_property
+    def _near(self) -> Query:
+        return all_of([self._query.near, self.scorer.distinctive])
+
+    def _first_requests(self) -> Iterator[Request]:
+        yield from self._requests(Search(self._query.exact, _HITS, beyond=frozenset()))
+        if self._plan.near == "always":
+            yield from self._requests(Search(self._near, _HITS, beyond=frozenset()))
+
+    def _requests(self, search: Search) -> Iterator[Request]:
+        """What the scorer will ask for a search, and for the same in the period hinted at."""
+        yield from self.scorer.requests(search)
+        if self._period:
+            yield from self.scorer.requests(Search(_then(search.query, self._period), search.limit))
+
     def _wants_near(self, exact: int) -> bool:
         if like := self._query.like:
             return bool(like.rows)
+        if not exact:
+            self._snapshot.expect(notices.requests_if_nothing_is_exact(self._query))
         if self._plan.near == "never":
             return bool(self._query.corrections) and self._plan.sort == "relevance"
         return bool(self._plan.words) and (self._plan.near == "always" or not exact)
@@ -103,8 +145,9 @@ class Ranking:
         """The best rows, then more of other cards, lest one hide the rest."""
         cards: set[int | None] = set()
         sessions: set[int] = set()
+        self._snapshot.expect(self._requests(Search(rows, _HITS, beyond=frozenset())))
         for _ in range(_ROUNDS):
-            hits = self.scorer.best(all_of([rows], but_not=[in_sessions(sessions)]), _HITS)
+            hits = self.scorer.best(rows, _HITS, frozenset(sessions))
             yield from hits
             cards.update(map(self._card_of, hits))
             if len(hits) < _HITS or len(cards) >= min(_ENOUGH_CARDS, available):
@@ -121,7 +164,10 @@ class Ranking:
         return self.scorer.best(_then(rows, self._period), limit) if self._period else []
 
     def _close(self, rows: Query, by_session: bool) -> list[Close]:
-        if self._plan.near == "never" or (vector := self._neighbours.vector()) is None:
+        if self._plan.near == "never":
+            return []
+        self._may_rerank = self._neighbours.may_use_models and not self._query.like
+        if (vector := self._neighbours.vector()) is None:
             return []
         self.used_meaning = True
         close = list(self._neighbours.nearest(vector, rows, by_session))
@@ -170,6 +216,7 @@ class Ranking:
         by_words = _leading(hits, result_of, _READ_BY_WORDS)
         found = {hit.id: hit for hit in reversed(hits)}
         read = dict.fromkeys([*by_words, *by_meaning])
+        self._snapshot.expect(_with_first_of_each(read, hits, result_of))
         rows = {one.hit.id: one for one in close}
         passages = self.passages.of([found.get(one) or rows[one].hit for one in read])
         for one in passages:
@@ -187,7 +234,7 @@ class Ranking:
             fusion.favour_projects(passages, {text.written.lower() for text in self._plan.words})
         passages = [one for one in passages if one.hit.id in found or rows[one.hit.id].is_related]
         passages.sort(key=fusion.BY_RANK, reverse=True)
-        if self.used_meaning and not self._query.like:
+        if self._may_rerank:
             rerank(passages, self._neighbours.question, self.passages, self._snapshot)
             passages.sort(key=fusion.BY_RANK, reverse=True)
         return passages
@@ -223,6 +270,17 @@ def _leading(hits: list[Hit], result_of: Callable[[Hit], int | None], limit: int
             taken[result] += 1
             leading[hit.id] = None
     return list(leading)[:limit]
+
+
+def _with_first_of_each(
+    read: Collection[int], hits: list[Hit], result_of: Callable[[Hit], int | None]
+) -> Iterator[Read]:
+    """Those rows, and the best of each result that a first page is likely to show."""
+    firsts: dict[int | None, int] = {}
+    for hit in hits:
+        if not hit.is_title:
+            firsts.setdefault(result_of(hit), hit.id)
+    yield Read([*read, *list(firsts.values())[:_READ_AHEAD]], with_turns=True)
 
 
 def _then(rows: Query, period: range) -> Query:

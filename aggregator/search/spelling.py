@@ -4,16 +4,16 @@ The history is the only dictionary, and lacks most real words. So a typo is beli
 of a kind that seldom turns one word into another: `dokcer` is `docker`, but `flask` is not `flash`.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from string import ascii_lowercase
 
 from msgspec.structs import replace
 
 from aggregator.query.plan import Text
-from aggregator.search.terms import TermExpansion
-from aggregator.store.protocol import Snapshot
-from aggregator.store.query import Query, Term, all_of, any_of
+from aggregator.search.terms import TermExpansion, Word
+from aggregator.store.protocol import Snapshot, TermLookup
+from aggregator.store.query import Query, all_of
 from aggregator.text.english import STOP_WORDS
 
 _SHORTEST = 5
@@ -36,31 +36,45 @@ class Speller:
         self._history = history
 
     def corrections(self, texts: tuple[Text, ...]) -> dict[Text, Text]:
-        words = {word for text in texts for word in text.words}
-        unknown = list(islice(filter(self._is_unknown, words), _MOST_UNKNOWN + 1))
+        self._terms.expand(checked := list(checked_words(texts)))
+        words = [self._terms.words(one)[0] for one in checked]
+        unknown = [word.written for word in words if not word.rows]
+        if len(unknown) > _MOST_UNKNOWN:
+            return {}
+        self._snapshot.expect(lookup for word in unknown for lookup in self._candidates(word))
+        rare = [word for word in words if 0 < _rows_of(word) <= _ROWS_IN_A_TURN]
+        counts = self._snapshot.counts([all_of([word.match, self._history]) for word in rare])
+        unknown += [word.written for word, count in zip(rare, counts, strict=True) if not count]
         if len(unknown) > _MOST_UNKNOWN:
             return {}
         meant = {word: known for word in unknown if (known := self._meant(word))}
         return {text: _respelt(text, meant) for text in texts if meant.keys() & text.words}
 
-    def _is_unknown(self, written: str) -> bool:
-        is_word = written.isascii() and written.isalpha() and written not in STOP_WORDS
-        if not (is_word and _SHORTEST <= len(written) <= _LONGEST):
-            return False
-        (word,) = self._terms.words(Text((written,), written, "forms"))
-        rows = sum(word.forms.values()) + sum(word.subword_forms.values())
-        return rows <= _ROWS_IN_A_TURN and not (rows and self._rows([word.match])[0])
-
     def _meant(self, written: str) -> str | None:
+        rows: Counter[str] = Counter()
+        for found in self._snapshot.term_counts(self._candidates(written)):
+            rows |= Counter(found)
+        return max(sorted(rows), key=rows.__getitem__, default=None)
+
+    def _candidates(self, written: str) -> list[TermLookup]:
         near = sorted(set(_one_typo_from(written)) - STOP_WORDS - {written})
         fields = "text", "subwords"
-        known = sorted({word for field in fields for word in self._snapshot.doc_freqs(field, near)})
-        counts = self._rows([any_of([Term(field, word) for field in fields]) for word in known])
-        rows = dict(zip(known, counts, strict=True))
-        return max(filter(rows.get, rows), key=rows.__getitem__, default=None)
+        return [TermLookup(field, word, among=self._history) for word in near for field in fields]
 
-    def _rows(self, queries: list[Query]) -> list[int]:
-        return self._snapshot.counts([all_of([query, self._history]) for query in queries])
+
+def checked_words(texts: Iterable[Text]) -> Iterator[Text]:
+    """Each word of these that could be a typo, on its own."""
+    for word in sorted({word for text in texts for word in text.words if _may_be_typo(word)}):
+        yield Text((word,), word, "forms")
+
+
+def _may_be_typo(written: str) -> bool:
+    is_word = written.isascii() and written.isalpha() and written not in STOP_WORDS
+    return is_word and _SHORTEST <= len(written) <= _LONGEST
+
+
+def _rows_of(word: Word) -> int:
+    return sum(word.forms.values()) + sum(word.subword_forms.values())
 
 
 def _respelt(text: Text, meant: dict[str, str]) -> Text:

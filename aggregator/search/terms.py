@@ -1,14 +1,14 @@
 """Term expansion: the forms of a query's words that the index holds, and the weight of each."""
 
-import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 
 from aggregator.query.plan import Text
-from aggregator.search.forms import add_other_languages, form_lookups, forms_among
+from aggregator.search.forms import add_other_languages, form_lookups, forms_among, language_lookups
+from aggregator.store.analysis import idf
 from aggregator.store.protocol import Snapshot, TermLookup
 from aggregator.store.query import (
     PROSE,
@@ -36,10 +36,6 @@ _SCORED_WORDS = 64
 _ALL_PROSE = TermLookup("facets", PROSE_FACET)
 _VERSION = re.compile(r"[0-9]+(?:\.[0-9]+)+")
 _COMPOUND = re.compile(r"[A-Za-z]+(?:[-_][A-Za-z]+)+")
-
-
-def idf(rows: int, among: int) -> float:
-    return math.log(1 + (max(among - rows, 0) + 0.5) / (rows + 0.5))
 
 
 def phrase(words: tuple[str, ...]) -> Query:
@@ -87,6 +83,7 @@ class TermExpansion:
         new = [key for text in texts for key in _keys(text) if key not in self._words]
         if not new:
             return
+        self._snapshot.expect(self._lookups(new))
         lookups = {
             (*key, field): form_lookups(*key, field)
             for key in new
@@ -105,6 +102,19 @@ class TermExpansion:
         }
         self._weigh_in_prose(list(words.values()))
         self._words |= words
+
+    def expect(self, texts: Iterable[Text]) -> None:
+        """Their words may be expanded later."""
+        self._snapshot.expect(self._lookups(key for text in texts for key in _keys(text)))
+
+    def _lookups(self, keys: Iterable[tuple[str, str]]) -> Iterator[TermLookup]:
+        """What `expand` will come to ask, as far as that is known beforehand."""
+        yield _ALL_PROSE
+        for written, match in keys:
+            yield from form_lookups(written, match, "text")
+            yield TermLookup("prose", stems([written])[0])
+            if match == "forms":
+                yield from language_lookups(written, self._snapshot)
 
     def _weigh_in_prose(self, words: list[Word]) -> None:
         lookups = [TermLookup("prose", stem) for word in words for stem in word.stems]
@@ -160,23 +170,16 @@ class TermExpansion:
     def scorers(self, word: Word) -> list[Query]:
         """BM25 with one weight for all forms, so that a rare form is not worth more."""
         in_text = [
-            self._weighted(field, form, rows, word.weight * self._share(field, form, word))
+            Boost(Term(field, form, scored=True), word.weight * self._share(field, form, word))
             for field, forms in (("text", word.forms), ("subwords", word.subword_forms))
-            for form, rows in list(forms.items())[:_SCORED_FORMS]
+            for form in list(forms)[:_SCORED_FORMS]
         ]
-        in_prose = [
-            self._weighted("prose", stem, rows, word.weight)
-            for stem, rows in word.stem_rows.items()
-        ]
+        in_prose = [Boost(Term("prose", stem, scored=True), word.weight) for stem in word.stem_rows]
         scorers = [_best_of(queries) for queries in (in_text, in_prose) if queries]
         return [*scorers, Constant(word.in_prose, _PROSE_FLOOR * word.weight)]
 
     def _share(self, field: str, form: str, word: Word) -> float:
         return _TEXT_SHARE * (1 if (field, form) == ("text", word.written) else _OTHER_FORM_SHARE)
-
-    def _weighted(self, field: str, form: str, rows: int, weight: float) -> Query:
-        own_weight = idf(rows, self._snapshot.num_docs)
-        return Boost(Term(field, form, scored=True), weight / own_weight)
 
     def _word(self, written: str, forms: dict[str, int], subword_forms: dict[str, int]) -> Word:
         rows = max(sum(forms.values()), sum(subword_forms.values()))
@@ -196,5 +199,5 @@ def _keys(text: Text) -> list[tuple[str, str]]:
     ]
 
 
-def _best_of(queries: list[Query]) -> Query:
+def _best_of(queries: Sequence[Query]) -> Query:
     return DisMax(tuple(queries)) if len(queries) > 1 else queries[0]

@@ -6,7 +6,7 @@ with a repository is found only from that project, or by naming its source or it
 
 from collections.abc import Collection, Hashable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from aggregator.config import is_full_path
@@ -18,6 +18,9 @@ from aggregator.store.protocol import Origin, Origins, Snapshot, Unseen
 from aggregator.util.caller import Caller, is_agent
 from aggregator.util.exclusions import Exclusions
 from aggregator.util.projects import Aliases, project_of, repository_name
+
+if TYPE_CHECKING:
+    from aggregator.store.local.snapshot import LocalSnapshot
 
 _CALLERS_REMEMBERED = 32
 
@@ -49,7 +52,7 @@ def sources_named(plan: Plan, every_source: Collection[str]) -> Collection[str]:
     return [has.value for has in filters if has.key == "source"]
 
 
-def visible(snapshot: Snapshot, audience: Audience) -> Snapshot:
+def visible(snapshot: "LocalSnapshot", audience: Audience) -> "LocalSnapshot":
     """A snapshot, as far as an audience may be shown it."""
     rules = _Rules(audience, snapshot)
     sessions, records = rules.hidden(snapshot, "sessions"), rules.hidden(snapshot, "records")
@@ -76,7 +79,7 @@ class _Rules:
         self._private = Exclusions((), self._homes, outside)
         self._is_inside = self._private.cover(audience.folder, *self._own_names)
 
-    def hidden(self, snapshot: Snapshot, shape: Shape) -> frozenset[int]:
+    def hidden(self, snapshot: "LocalSnapshot", shape: Shape) -> frozenset[int]:
         origins = snapshot.origins(shape, only_third_party=not self._audience.private)
         known = _hidden.setdefault(origins, {})
         key = self._audience, self._private.patterns, frozenset(self._own_names)

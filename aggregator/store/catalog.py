@@ -25,6 +25,11 @@ class Catalog:
     def updated(self, rows: Iterable[SessionRow]) -> "Catalog":
         return Catalog({**self._by_name, **{(row.source, row.session_id): row for row in rows}})
 
+    def beside(self, shared: Iterable[SessionRow]) -> "Catalog":
+        """With a team's sessions, whose folders no rule of this machine goes by."""
+        rows = {(row.source, row.session_id): row for row in shared}
+        return Catalog({**self._by_name, **rows}, self._whole or self)
+
     def get(self, source: str, session_id: str) -> SessionRow | None:
         return self._by_name.get((source, session_id))
 

@@ -65,6 +65,16 @@ def claims(result: ObservationRow) -> list[Claim]:
     return [*made, *listed[:_MAX_LISTED]]
 
 
+def commit_lines(result: ObservationRow) -> str:
+    """Of a command's output, only what `claims` goes by: its commits' hashes and subjects."""
+    if not (found := claims(result)):
+        return ""
+    if _AIDER.fullmatch(result.text):
+        return result.text
+    summaries = [summary[0] for summary in _SUMMARY.finditer(result.text)]
+    return "\n".join([*summaries, *(claim.hash for claim in found[len(summaries) :])])
+
+
 def without_data(command: str) -> str:
     """A command with `_` for each quoted text and here-document."""
     return _DATA.sub(lambda found: f"_{found[2] or ''}", _SCRIPT.sub(";", command))

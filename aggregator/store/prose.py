@@ -6,6 +6,11 @@ from aggregator.store.rows import CONVERSATION, ObservationRow
 from aggregator.text.prompts import approved_plan, is_setting, slash_command
 
 PLAN_TOOLS = ("exitplanmode", "exit_plan_mode", "create_plan", "createplan")
+TASK_TOOLS = ("agent", "task", "spawn_agent", "new_task", "runsubagent")
+TODO_TOOLS = frozenset(
+    "todowrite todo_write write_todos update_plan manage_todo_list update_todo_list taskcreate"
+    " taskupdate".split()
+)
 
 _DESCRIBES_A_CHANGE = re.compile(r"\bgit\b[^|;&\n]* commit\b|\b(?:gh pr|glab mr) (?:create|edit)\b")
 

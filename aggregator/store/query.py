@@ -16,12 +16,20 @@ from aggregator.text.folding import fold_label
 Comparison = Literal["equals", "prefix", "contains"]
 
 
-class _Node(Struct, frozen=True, gc=False, tag=str.lower, tag_field="op", omit_defaults=True):
+class _Node(
+    Struct,
+    frozen=True,
+    gc=False,
+    cache_hash=True,
+    tag=str.lower,
+    tag_field="op",
+    omit_defaults=True,
+):
     pass
 
 
 class Term(_Node, frozen=True):
-    """The rows with this value in a field. Only a `scored` one counts how often they have it."""
+    """The rows with this value in a field. A `scored` one scores by BM25, without its IDF."""
 
     field: str
     value: str | int

@@ -156,6 +156,11 @@ class ObservationRow(Row):
         return self.echo and not self.length
 
     @property
+    def is_kept_back(self) -> bool:
+        """Whether it is a shared row whose text stayed on its owner's machine."""
+        return self.truncated and not self.length
+
+    @property
     def changed_files(self) -> list[FileUse]:
         """Only a call that is known to have succeeded has changed anything."""
         if self.type != "tool_use" or self.is_error is not False:

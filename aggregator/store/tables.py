@@ -59,14 +59,14 @@ class Present(Struct, frozen=True):
     """Any value but None."""
 
 
-class Histogram(Struct, frozen=True):
+class Histogram(Struct, frozen=True, tag=True):
     """A grouping by a number or a time, rounded down to a multiple of `interval`."""
 
     field: str
     interval: int
 
 
-class Ranges(Struct, frozen=True):
+class Ranges(Struct, frozen=True, tag=True):
     """A grouping by a number, rounded down to one of these rising edges, or up to the first."""
 
     field: str

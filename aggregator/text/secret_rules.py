@@ -35,6 +35,7 @@ _HEX = "[0-9a-f]"
 _QUOTE = r"""(?:\\*["'])"""
 
 _PROVIDER_KEYS = {
+    "aggregator-token": r"aggt_[\w-]{43}",
     "aws-access-key": "(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}",
     "aws-bedrock-key": "(?:ABSKQmVkcm9ja0FQSUtleS|bedrock-api-key-YmVk)[A-Za-z0-9+/=]{20,}",
     "github-token": rf"gh[pousr]_{_ALNUM}{{20}}[\w-]*(?:\.eyJ[\w.-]+)?|github_pat_\w{{22,}}",

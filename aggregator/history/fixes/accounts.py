@@ -80,7 +80,8 @@ class Account:
 
     def _is_confident(self, changes: list[ObservationRow]) -> bool:
         failure, success = self._episode.failure, self._episode.success
-        is_own = not self._context.catalog.sessions[failure.row.session].author
+        session = self._context.catalog.sessions[failure.row.session]
+        is_own = not session.author and self._context.snapshot.is_mine(session.id)
         is_near = success is not None and success.session == failure.row.session
         has_cause = any(self._last < self._at[row.id] < self._gone for row in changes)
         is_same = failure.sighting.is_exact and failure.sighting.has_same_reason

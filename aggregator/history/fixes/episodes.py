@@ -9,6 +9,7 @@ from functools import cached_property
 from aggregator.history.context import RequestContext
 from aggregator.history.fixes.failures import Failure
 from aggregator.history.fixes.likeness import Error
+from aggregator.store.protocol import LOCAL_IDS
 from aggregator.store.rows import ObservationRow, SessionRow
 from aggregator.store.tables import Between
 from aggregator.text.invocations import Command, Invocation
@@ -154,7 +155,8 @@ class _Follower:
             return
         episode = self._episode
         episode.gone = episode.gone or result
-        if outcome_of(command, output, result.is_error) != "passed":
+        # Of an output that was kept back, the owner's machine has put the verdict in `is_error`.
+        if not result.is_kept_back and outcome_of(command, output, result.is_error) != "passed":
             return
         for programs in self._pending:
             programs[:] = [one for one in programs if not self._covers(command, one)]
@@ -214,6 +216,7 @@ class _Follower:
             one
             for one in self._context.catalog.sessions.values()
             if one.cwd == own.cwd and own.cwd and one.branches[:1] == own.branches[-1:]
+            if one.id // LOCAL_IDS == own.id // LOCAL_IDS  # on the same machine
             if since < (one.first_ts or 0) < since + _LATER
         ]
         return sorted(later, key=lambda one: one.first_ts or 0)[:_LATER_SESSIONS]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aggregator.history.context import RequestContext
 from aggregator.history.fixes.likeness import LIKENESS, Error, Sighting
-from aggregator.store.protocol import Hit, Search
+from aggregator.store.protocol import Hit, Read, Search
 from aggregator.store.query import Query, all_of, any_of, in_sessions, labelled, scored_by
 from aggregator.store.rows import ObservationRow
 from aggregator.text.invocations import Command
@@ -16,6 +16,7 @@ from aggregator.text.outcomes import complains, outcome_of, reports_success
 _FAILED_CANDIDATES = 2_000
 _OTHER_CANDIDATES = 100  # most rows that have an error's words without failing only quote it
 _PER_SESSION = 12
+_READ_AHEAD = 15  # sessions
 _FILE_TOOLS = ("read", "grep", "glob", "edit", "write", "apply_patch")
 _OWN_COMPLAINT = re.compile(r"[\w()./-]+:(?:\d+:)? ")  # not a line of the file that it shows
 _QUOTED_CODE = re.compile(r"\s*(?:\S+[:-])?\d+(?:[:-](?!\d)|\t|→| ?\|)(?! \S)|[+-]\s")
@@ -36,8 +37,12 @@ def failures_like(
     for hit in _candidates(context, error, project):
         if hit.session in context.catalog.sessions:
             by_session[hit.session][hit.id] = None
-    for ids in by_session.values():
-        rows = context.snapshot.rows(list(ids)[:_PER_SESSION]).values()
+    candidates = [list(ids)[:_PER_SESSION] for ids in by_session.values()]
+    for at, ids in enumerate(candidates):
+        if not at % _READ_AHEAD:
+            ahead = candidates[at : at + _READ_AHEAD]
+            context.snapshot.expect([Read([one for each in ahead for one in each])])
+        rows = context.snapshot.rows(ids).values()
         found = [
             Failure(row, sighting)
             for row in rows

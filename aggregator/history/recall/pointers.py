@@ -7,7 +7,7 @@ from aggregator.replies.recall import Pointer
 from aggregator.search.compiler import CompiledQuery
 from aggregator.search.ranking import Ranking
 from aggregator.search.reranking import logits
-from aggregator.search.terms import idf
+from aggregator.store.analysis import idf
 from aggregator.store.query import PROSE, Term, all_of, between
 from aggregator.store.rows import ObservationRow
 from aggregator.text.passages import ASK_CHARACTERS

@@ -1,4 +1,4 @@
-"""Tokens and cost in a period, by project, model, source or day."""
+"""Tokens and cost in a period, by project, model, source, day or owner."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from functools import cache
 from aggregator.history.context import RequestContext
 from aggregator.history.costs import DAY, QUARTER_HOUR, PricedUsage, Spending, priced_usage
 from aggregator.replies.recall import Spent, UsageGrouping, UsageReport
+from aggregator.store.protocol import ME
 from aggregator.store.tables import Between
 
 
@@ -16,11 +17,13 @@ def report(
     is_bounded = (period or "").strip().lower() not in ("", "all", "all time")
     start, end = context.period(period or "") if is_bounded else (None, None)
     day_of = cache(lambda quarter: context.iso(quarter)[:10])
+    me = context.snapshot.member or ME
     keys: dict[UsageGrouping, Callable[[PricedUsage], str | None]] = {
         "project": lambda usage: context.top_level(usage.session).project,
         "model": lambda usage: usage.model,
         "source": lambda usage: usage.session.source,
         "day": lambda usage: day_of(usage.start),
+        "owner": lambda usage: context.snapshot.owner_of(usage.session.id) or me,
     }
     groups = defaultdict(list)
     where = {"ts": Between(start, end), **context.in_project(project)}

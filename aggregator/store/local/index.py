@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 import tantivy
 
+from aggregator.store.analysis import Indexed, analysed
 from aggregator.store.commits import claims
 from aggregator.store.local import documents
 from aggregator.store.local.archive import Archive
@@ -235,11 +236,11 @@ class TextIndex:
             if not session.name and session.seq != session.id:  # it may have had a title
                 self._writer.delete_documents_by_term("id", session.id)
         titled = [row for row in step.sessions if row.name and row.observations]
-        rows: list[documents.Indexed] = [*titled, *step.records, *step.observations]
+        rows: list[Indexed] = [*titled, *step.records, *step.observations]
         sources = self._archive.select(SourceRow, "role = 'commits'") if step.records else []
         commit_sources = {source.name for source in sources}
-        for row, document in documents.documents_of(rows, self._message_before, commit_sources):
-            self._put(document, row)
+        for row, fields in analysed(rows, self._message_before, commit_sources):
+            self._put(documents.document_of(row, fields), row)
         if step.deletions or step.records or any(map(_is_linkable, step.observations)):
             self._linkable_added = step.until
         self._added = step.until
@@ -279,7 +280,7 @@ class TextIndex:
         self.snapshot = (self._index.searcher(), self._added)
         self.linkable_seq = self._linkable_added
 
-    def _put(self, document: tantivy.Document, row: documents.Indexed) -> None:
+    def _put(self, document: tantivy.Document, row: Indexed) -> None:
         if row.seq != row.id:  # it has changed since it was made
             self._writer.delete_documents_by_term("id", row.id)
         self._writer.add_document(document)

@@ -9,6 +9,7 @@ import tantivy
 from tantivy import DocAddress, FieldType, Occur, Order
 
 from aggregator.store import query as tree
+from aggregator.store.analysis import holds_all, idf
 from aggregator.store.labels import LONG_COMMAND
 from aggregator.store.local.documents import SCHEMA, stored_row
 from aggregator.store.protocol import Hit, Search, TermLookup
@@ -19,6 +20,7 @@ from aggregator.text.folding import fold_label
 
 _MAX_BUCKETS = 60_000  # tantivy refuses over 65,000
 _FEW_TERMS = 48  # a set of terms is an automaton, which takes as long to build as this many to find
+_READ_FOR_PUNCTUATION = 1_000
 _BUCKET = itemgetter("key", "doc_count")
 
 
@@ -31,7 +33,9 @@ class IndexSearch:
         self._translated: dict[int, tuple[Query, tantivy.Query]] = {}
 
     def search(self, request: Search) -> list[Hit]:
-        query, limit, by, descending, per_session = request
+        query, limit, by, descending, per_session, *_ = request
+        if request.verbatim:
+            return self._holding(request)
         if per_session:
             each = [all_of([Term("session", one), query]) for one in self.session_counts(query)]
             return [hit for one in each for hit in self.search(Search(one, limit, by, descending))]
@@ -43,6 +47,19 @@ class IndexSearch:
         ids, sessions, times = (self._values(field, addresses) for field in ("id", "session", "ts"))
         self._addresses.update(zip(ids, addresses, strict=True))
         return list(map(Hit, scores, ids, sessions, times))
+
+    def _holding(self, request: Search) -> list[Hit]:
+        """The index has only words, so `foo()` is told from `foo` by reading the best rows."""
+        hits = self.search(Search(request.query, _READ_FOR_PUNCTUATION))
+        found: list[Hit] = []
+        start = 0
+        size = wanted = request.limit or _READ_FOR_PUNCTUATION
+        while (batch := hits[start : start + size]) and len(found) < wanted:
+            rows = self.rows([hit.id for hit in batch]).values()
+            holding = {row.id for row in rows if holds_all(row.text, request.verbatim)}
+            found += [hit for hit in batch if hit.id in holding]
+            start, size = start + size, 2 * size
+        return found[:wanted]
 
     def count(self, query: Query) -> int:
         count: int = self._searcher.search(self._translate(query), 1, order_by_field="id").count  # type: ignore[attr-defined]
@@ -65,12 +82,14 @@ class IndexSearch:
         return [counts.get(str(start), 0) for start in edges[:-1]]
 
     def term_counts(self, lookup: TermLookup) -> dict[str, int]:
-        field, value, is_prefix, among, limit = lookup
+        field, value, is_prefix, among, limit, _ = lookup
         if is_prefix:
             rows = None if among is None else self._translate(among)
             found = self._searcher.terms_with_prefix(field, value, rows, limit)
+        elif (count := self._searcher.doc_freq(field, value)) and among is not None:
+            found = [(value, self.count(all_of([Term(field, value), among])))]
         else:
-            found = [(value, self._searcher.doc_freq(field, value))]
+            found = [(value, count)]
         return {term: count for term, count in found if count}
 
     def rows(self, ids: Sequence[int]) -> dict[int, ObservationRow | RecordRow]:
@@ -105,8 +124,13 @@ class IndexSearch:
     def _build(self, query: Query) -> tantivy.Query:
         build = tantivy.Query
         match query:
-            case Term(field, value, scored):
-                return build.term_query(SCHEMA, field, value, "freq" if scored else "basic")
+            case Term(field, value, scored=True):
+                own_idf = idf(self._searcher.doc_freq(field, value), self._searcher.num_docs)
+                return build.boost_query(
+                    build.term_query(SCHEMA, field, value, "freq"), 1 / own_idf
+                )
+            case Term(field, value):
+                return build.term_query(SCHEMA, field, value, "basic")
             case tree.Terms(field, values) if len(values) > _FEW_TERMS:
                 return build.term_set_query(SCHEMA, field, list(values))
             case tree.Terms(field, values):

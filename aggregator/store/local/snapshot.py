@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Sequence, Sized
 from copy import copy
 from functools import partial
+from operator import or_
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -27,6 +28,7 @@ from aggregator.store.local.sql_filters import FALSE, NeedsIndex, grouped_by_tab
 from aggregator.store.local.store import Store
 from aggregator.store.protocol import (
     Hit,
+    Moment,
     Origin,
     Origins,
     Search,
@@ -66,8 +68,10 @@ class LocalSnapshot(Snapshot):
 
     def __init__(self, store: Store) -> None:
         searcher, self.seq = store.index.snapshot
+        self.moment = Moment(self.seq)
         self.num_docs = searcher.num_docs
         self.catalog = store.catalog  # taken second, so that it knows every indexed session
+        self._whole_catalog = self.catalog
         self.sources = store.sources
         self.aliases = store.aliases
         self.embeddings = store.embeddings
@@ -79,12 +83,22 @@ class LocalSnapshot(Snapshot):
         self._selected: dict[Query, dict[int, list[int]]] = {}
         self._rewritten: dict[int, tuple[Query, Query]] = {}
 
-    def without(self, unseen: Unseen) -> Snapshot:
+    @property
+    def local(self) -> "LocalSnapshot":
+        return self
+
+    def as_of(self, moment: Moment) -> Snapshot:
+        earlier = copy(self)
+        earlier._left_out = [*self._left_out, tree.Range("id", moment.seq + 1, None)]
+        return earlier
+
+    def without(self, unseen: Unseen) -> "LocalSnapshot":
         if not any(unseen):
             return self
+        unseen = Unseen(*map(or_, self.unseen, unseen))
         narrowed = copy(self)
         narrowed.unseen = unseen
-        narrowed.catalog = self.catalog.without(unseen.sessions)
+        narrowed.catalog = self._whole_catalog.without(unseen.sessions)
         narrowed._left_out = [
             tree.in_sessions(unseen.sessions),
             any_term("id", unseen.records),
@@ -96,6 +110,9 @@ class LocalSnapshot(Snapshot):
         return list(map(self._search, requests))
 
     def _search(self, request: Search) -> list[Hit]:
+        if request.beyond:
+            query = all_of([request.query], but_not=[tree.in_sessions(request.beyond)])
+            request = request._replace(query=query)
         if not (request.by and (rows := self._in_tables(request.query))):
             request = request._replace(query=self._for_index(request.query))
             return self._timed("search", partial(self._index.search, request))
@@ -133,7 +150,8 @@ class LocalSnapshot(Snapshot):
 
     def term_counts(self, lookups: Sequence[TermLookup]) -> list[dict[str, int]]:
         def look_up(lookup: TermLookup) -> dict[str, int]:
-            if lookup.among is not None or (self._left_out and lookup.field == "facets"):
+            lists_facets = lookup.is_prefix and lookup.field == "facets"
+            if lookup.among is not None or (self._left_out and lists_facets):
                 lookup = lookup._replace(among=self._for_index(lookup.among or tree.EVERYTHING))
             return self._index.term_counts(lookup)
 
@@ -154,6 +172,7 @@ class LocalSnapshot(Snapshot):
         return [[known[one] for one in sorted(ids) if one in known] for ids in found]
 
     def origins(self, shape: Shape, only_third_party: bool) -> Origins:
+        """Where the rows come from, which decides who may see them."""
         # Before the rows are read, so that what is kept is never older than it is said to be.
         version = self.catalog if shape == "sessions" else self._store.index.linkable_seq
         known, key = _known_origins.setdefault(self._store, {}), (shape, only_third_party)
