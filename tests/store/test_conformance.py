@@ -47,7 +47,8 @@ def test_a_batch_is_answered_in_order_and_without_what_is_unseen(store, calls):
     earliest = {hit.session: hit.id for hit in reversed(every)}
     assert sorted(hit.id for hit in firsts) == sorted(earliest.values())
 
-    hidden = every[0].session
+    hidden = min(counts)
+    every.sort(key=lambda hit: hit.session)
     narrowed = snapshot.without(Unseen(sessions=frozenset([hidden])))
     assert narrowed.counts([calls]) == [len(every) - counts[hidden]]
     assert list(narrowed.rows([every[0].id, every[-1].id])) == [every[-1].id]
@@ -115,8 +116,9 @@ def test_each_advertised_key_changes_a_result(world, key):
     known = naive.filter_values(corpus)
     known |= {"like": known["id"], "started": known["active"]}
     known |= {"topic": ["redis"], "conversation_type": ["code"], "host": ["local"]}
-    if key.name == "host":  # every row here is local
-        without = ids(memory.search("host:laptop"))
+    known["owner"] = ["me"]
+    if key.name in ("host", "owner"):  # every row here has the same
+        without = ids(memory.search(f"{key.name}:other"))
     for name in (key.name, *key.aliases):
         values = key.values or known[key.name]
         results = (ids(memory.search(f'{text} {name}:"{value}"')) for value in values)
