@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from filelock import FileLock, Timeout
@@ -10,11 +11,12 @@ from aggregator.embeddings import Embeddings
 from aggregator.errors import AggregatorError
 from aggregator.ingest.sync import Sync
 from aggregator.notes.folder import NoteFolder
-from aggregator.search.paging import ResultSets
+from aggregator.search.paging import ResultFolder
 from aggregator.store.forgotten import record_mark
 from aggregator.store.local.snapshot import LocalSnapshot
 from aggregator.store.local.store import Store
 from aggregator.store.query import RECORDS
+from aggregator.team.team import Team
 from aggregator.util.caller import Caller
 from aggregator.util.locations import Locations, write_private
 
@@ -43,8 +45,9 @@ class Engine:
             self._lock.release()
             raise
         self.embeddings = self.store.embeddings = Embeddings(locations, self.store.archive)
-        self.orders = ResultSets(locations.pages)
+        self.orders = ResultFolder(locations.pages)
         self._source_list: str | None = None
+        self._wake_team: Callable[[], None] = lambda: None
         self.sync = Sync(
             self.store,
             locations,
@@ -53,6 +56,8 @@ class Engine:
             mask_own_files=NoteFolder(locations.data).mask_again,
         )
         self.embeddings.throttle.is_ingesting = lambda: bool(self.sync.progress.files)
+        self.team = Team(self.store, self.sync, self.embeddings.throttle)
+        self._wake_team = self.team.wake
 
     def _take_folder(self) -> None:
         try:
@@ -89,6 +94,7 @@ class Engine:
 
     def close(self) -> None:
         try:
+            self.team.close()
             self.sync.close()
             self.embeddings.close()
             self.store.close()
@@ -97,6 +103,7 @@ class Engine:
             self._lock.release()
 
     def _after_ingest(self) -> None:
+        self._wake_team()
         self.embeddings.refresh()
         self._save_source_list()
         self.store.archive.files.tidy()

@@ -4,6 +4,7 @@ import inspect
 import re
 
 from aggregator import Memory
+from aggregator.reader import Reader
 from samples import REPOSITORY
 
 PAGE = REPOSITORY / "docs" / "python-api.md"
@@ -20,7 +21,7 @@ def _row(method):
 def current_page():
     rows = [
         _row(method)
-        for name, method in vars(Memory).items()
+        for name, method in (vars(Reader) | vars(Memory)).items()
         if inspect.isfunction(method) and not name.startswith("_")
     ]
     table = "| Method | What it gives or does |\n|---|---|\n" + "".join(rows)

@@ -82,6 +82,10 @@ def erase_files(engine: Engine, done: str) -> None:
             "Make room for a second copy of the data folder. The rest is then done unasked, or"
             " at once by `aggregator ingest`.",
         )
+    if engine.team.link:
+        from aggregator.admin.team import erase_on_server
+
+        erase_on_server(engine, done)
 
 
 def examine(engine: Engine, status: Status) -> Iterator[Finding]:

@@ -1,19 +1,19 @@
 """What is in the store, where it came from, and what is wrong."""
 
 import os
-from collections import Counter
 from datetime import tzinfo
+from typing import cast
 
 from aggregator.embeddings import report
 from aggregator.engine import Engine
 from aggregator.errors import UsageError
+from aggregator.history import contents
+from aggregator.history.context import RequestContext
 from aggregator.ingest import unhiding
-from aggregator.query.keys import KEYS
 from aggregator.replies import (
     Capabilities,
     IndexState,
     IngestReport,
-    KeyHelp,
     Place,
     Skipped,
     SourceStatus,
@@ -25,12 +25,10 @@ from aggregator.store.local.diagnostics import skipped_units
 from aggregator.store.local.migrations import MIGRATIONS
 from aggregator.store.local.selects import LocalTables
 from aggregator.store.protocol import Snapshot
-from aggregator.store.query import RECORDS, labelled
-from aggregator.store.rows import ProblemRow, SessionRow
+from aggregator.store.query import RECORDS
+from aggregator.store.rows import ProblemRow
 from aggregator.text.prose import counted
-from aggregator.util.clock import iso
 
-_FREQUENT = 15
 _NAMED_FILES = 50
 _NAMED_LINES = 10
 
@@ -61,6 +59,8 @@ class Overview:
             bytes_done=progress.bytes_done,
             bytes=progress.bytes,
         )
+        if link := self._engine.team.link:
+            state["team"] = link.membership.url
         if failure := self._sync.failure:
             state["state"], state["problem"] = "failing", str(failure)
         return state
@@ -69,27 +69,14 @@ class Overview:
         self._engine.embeddings.wait_for_counts()
         return report.state_of(self._engine.embeddings)
 
-    def capabilities(self) -> Capabilities:
-        [(_, *ends)] = self._tables.groups(SessionRow, {}, [], (), ["first_ts"], ["last_ts"])
-        times = [ts for ts in ends if ts]
-        for descending in (False, True):
-            times += [hit.ts for hit in self._snapshot.first(RECORDS, 1, "ts", descending)]
-        projects = Counter(self._tables.counts(SessionRow, {"parent_id": None}, "project"))
-        tags = Counter(self._tables.counts(SessionRow, {}, "tag"))
-        tags.update(self._snapshot.labels("tag", RECORDS, _FREQUENT))
-        return Capabilities(
-            ok=True,
-            sources=self.sources(),
-            keys=self._keys(),
-            date_range={
-                "oldest": iso(min(times, default=None), self._zone),
-                "newest": iso(max(times, default=None), self._zone),
-            },
-            tags=[tag for tag, _ in tags.most_common(_FREQUENT)],
-            projects=[project for project, _ in projects.most_common(_FREQUENT)],
-            index=self.index(),
-            embedding=self.embedding(),
-        )
+    def capabilities(self, context: RequestContext) -> Capabilities:
+        """`context` has the team's rows too."""
+        own = {source["name"]: source for source in self.sources()}
+        sources = own | {
+            one["name"]: cast(SourceSummary, own.get(one["name"], {}) | one)
+            for one in (contents.sources(context) if context.snapshot.is_remote else ())
+        }
+        return contents.capabilities(context, [*sources.values()], self.index(), self.embedding())
 
     def status(self) -> Status:
         sources = []
@@ -133,7 +120,7 @@ class Overview:
     def sources(self) -> list[SourceSummary]:
         failing = [name for name, problems in self._sync.problems.items() if problems]
         names = {*self._sources, *failing} - self._snapshot.unseen.sources
-        groups = self._tables.groups(SessionRow, {}, ["source", "is_top"], maxima=["last_ts"])
+        groups = contents.session_groups(self._tables)
         return [self._source(name, groups) for name in sorted(names)]
 
     def warnings(self) -> list[str]:
@@ -172,59 +159,20 @@ class Overview:
             places = " and ".join([counted(len(files), "file"), *others] if files else others)
             return [f"Something was skipped in {places}; `aggregator status` says why."]
         is_explained = self._sync.catching_up_since or any(self._sync.problems.values())
-        if not is_explained and self._snapshot.num_docs <= 1:
+        if not (is_explained or self._engine.team.link) and self._snapshot.num_docs <= 1:
             return ["No history has been found; `aggregator status` shows where it was looked for."]
         return []
 
-    def _source(self, name: str, groups: list[tuple[str, bool, int, int | None]]) -> SourceSummary:
-        source = self._sources.get(name)
-        if source and source.shape == "records":
-            rows = labelled("source", name)
-            count = self._snapshot.count(rows)
-            times = [hit.ts for hit in self._snapshot.first(rows, 1, "ts", descending=True)]
-        else:
-            count = sum(count for own, is_top, count, _ in groups if own == name and is_top)
-            times = [last or 0 for own, _, _, last in groups if own == name]
-        built_in = [k.name for k in KEYS if source and k.applies_to == source.shape]
-        summary = SourceSummary(
-            name=name,
-            shape=source.shape if source else None,
-            count=count,
-            newest=iso(max(times, default=None), self._zone),
-            last_synced=iso(source.last_synced if source else None, self._zone),
-            filter_keys=built_in + [key.name for key in (source.filter_keys if source else ())],
-        )
+    def _source(self, name: str, groups: contents.SessionGroups) -> SourceSummary:
+        summary = contents.source(name, self._snapshot, groups, self._zone)
         files = self._sync.unit_counts.get(name, 0)
+        count = summary["count"]
         if problems := self._sync.problems.get(name):
             summary["problem"] = " ".join(problems[:3])
         elif files and not count and not self._sync.progress.files and (bad := self._skipped(name)):
             found = counted(files, "file") if _is_file(bad[0]["file"]) else "Something was"
             summary["problem"] = f"{found} found, but nothing could be read."
         return summary
-
-    def _keys(self) -> list[KeyHelp]:
-        keys = []
-        for key in KEYS:
-            keys.append(
-                KeyHelp(
-                    key=key.name,
-                    applies_to=key.applies_to,
-                    meaning=key.meaning,
-                    example=key.example,
-                )
-            )
-            if key.values:
-                keys[-1]["values"] = list(key.values)
-        declared = {key: None for source in self._sources.values() for key in source.filter_keys}
-        for own in declared:
-            values = own.values or tuple(self._snapshot.labels(own.name, RECORDS, 1)) or ("VALUE",)
-            example = f'{own.name}:"{values[0]}"' if " " in values[0] else f"{own.name}:{values[0]}"
-            keys.append(
-                KeyHelp(
-                    key=own.name, applies_to="records", meaning=own.description, example=example
-                )
-            )
-        return keys
 
     def _skipped(self, source: str) -> list[Skipped]:
         found = skipped_units(self._engine.store.archive, source, _NAMED_LINES)

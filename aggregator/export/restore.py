@@ -3,22 +3,19 @@
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from aggregator.engine import Engine
 from aggregator.errors import AggregatorError
 from aggregator.export.resume import transcript_of
 from aggregator.history.context import RequestContext
-from aggregator.ingest.originals.changes import scrubbed
-from aggregator.ingest.originals.chunks import contents
-from aggregator.ingest.originals.editions import by_path, fullest
-from aggregator.ingest.originals.family import ancestors, blanked_rows, holding, rows_with_text
-from aggregator.ingest.originals.masking import FileMasker
-from aggregator.ingest.originals.scrubbing import Scrubber
+from aggregator.ingest.originals.kept import KeptFiles, allowed_files, export_instead
 from aggregator.ingest.originals.values import encode_like, parse, split_lines
 from aggregator.replies.sharing import Restored
-from aggregator.store.rows import OriginalRow, SessionRow, SourceRow
+from aggregator.store.protocol import is_shared
+from aggregator.store.rows import SessionRow, SourceRow
 from aggregator.util.clock import from_micros
 from aggregator.util.paths import slashed, with_home
 
@@ -42,9 +39,9 @@ def restore(
     ):
         able = " and ".join(sorted(one.name for one in sources.values() if one.transcript_layout))
         reason = f"Only sessions of {able} can be restored, and this is {session.source}'s."
-        raise AggregatorError(reason, _export_instead(session))
+        raise AggregatorError(reason, export_instead(session))
     sync.refresh(source.name)  # it may have moved just now
-    with sync.pause_writes():
+    with nullcontext() if is_shared(session.id) else sync.pause_writes():
         restoration = _Restoration(new_context(), engine, engine.store.sources[source.name])
         path = restoration.put_back(session)
     sync.refresh(source.name)
@@ -73,10 +70,9 @@ class _Restoration:
 
     def __init__(self, context: RequestContext, engine: Engine, source: SourceRow) -> None:
         self._context = context
-        self._originals = engine.store.archive
+        self._engine = engine
         self._layout = source.transcript_layout
         self._folders = _agent_folders(context, source)
-        self._mask = FileMasker(engine.sync.masker).mask
         self._rollouts: dict[str, Path] = {}
         self.written: list[str] = []
         self.existing: list[str] = []
@@ -84,7 +80,7 @@ class _Restoration:
     def put_back(self, session: SessionRow) -> Path:
         if not _PLAIN.fullmatch(session.session_id):
             reason = f"'{session.session_id}' is not an id that {session.source} gives."
-            raise AggregatorError(reason, _export_instead(session))
+            raise AggregatorError(reason, export_instead(session))
         catalog = self._context.catalog
         family = [catalog.sessions[one] for one in catalog.family(session.id)]
         subagents = [one for one in family if one.id != session.id]
@@ -92,7 +88,7 @@ class _Restoration:
             return self._by_project(session, subagents)
         path = self._by_date(session)
         for subagent in subagents:
-            if holding(self._originals, [subagent]):
+            if self._files(subagent).files:
                 self._by_date(subagent)
         return path
 
@@ -105,7 +101,8 @@ class _Restoration:
             if folder and Path(stored).parent.parent == folder:
                 project = Path(stored).parent.name
             path = (folder or self._folders[0]) / project / f"{session.session_id}.jsonl"
-        files = {name: data for one in subagents for name, data in self._files(one).items()} | own
+        files = {name: data for one in subagents for name, data in self._files(one).files.items()}
+        files |= own.files
         for name, data in files.items():
             plain = slashed(name).removesuffix(".zst")
             if side := _SIDE_FILE.search(plain):
@@ -115,7 +112,7 @@ class _Restoration:
         if path.exists():
             self.existing.append(str(path))
         else:
-            self._write(path, own[self._transcript(session, own)])
+            self._write(path, own.files[self._transcript(session, own)])
         return path
 
     def _by_date(self, session: SessionRow) -> Path:
@@ -134,7 +131,7 @@ class _Restoration:
         day = name.removeprefix("rollout-")[:10].split("-")
         path = (self._folder_of(stored) or self._folders[0]).joinpath(*day, name)
         self._rollouts[session.session_id] = path
-        self._write(path, self._with_origin(session, files[stored]))
+        self._write(path, self._with_origin(session, files.files[stored]))
         return path
 
     def _with_origin(self, session: SessionRow, rollout: bytes) -> bytes:
@@ -148,7 +145,7 @@ class _Restoration:
         if not origin or origin.withheld or not _PLAIN.fullmatch(name):
             raise AggregatorError(
                 f"The fork needs its origin, {name}, which is hidden or not kept.",
-                _export_instead(session),
+                export_instead(session),
             )
         path, end = self._by_date(origin), base.get("end_ordinal_exclusive")
         if path.suffix != ".jsonl" or not isinstance(end, int) or not path.exists():
@@ -159,41 +156,24 @@ class _Restoration:
         base["end_byte_offset"] = offset
         return b"".join([encode_like(header, first), *rest])
 
-    def _files(self, session: SessionRow) -> dict[str, bytes]:
-        """By stored path, with transcripts first: a session's files as today's rules allow them."""
-        archive, catalog = self._originals, self._context.catalog
-        family = [session, *ancestors(catalog, [session])]
-        rows = holding(archive, [session])
-        held = (catalog.get(row.source, name) for row in rows for name in row.sessions)
-        hidden = [one for one in (*family, *filter(None, held)) if one.withheld]
-        keys = {row.key for row in blanked_rows(archive, family)}
-        texts = rows_with_text(archive, family, keys) + rows_with_text(archive, hidden)
-        scrubber = Scrubber(session.source, texts, (mark for row in rows for mark in row.removed))
-        scrubber.keys |= keys
+    def _files(self, session: SessionRow) -> KeptFiles:
+        engine = self._engine
+        if not is_shared(session.id):
+            catalog = self._context.catalog
+            return allowed_files(engine.store.archive, catalog, session, engine.sync.masker)
+        from aggregator.team.originals import fetched
 
-        def allowed(row: OriginalRow) -> bytes:
-            data = scrubbed(scrubber, row, contents(archive, row))
-            return self._mask(data, row.is_lines)
+        return fetched(partial(engine.team.joined().connection.part, session.id))
 
-        editions = sorted(by_path(rows).values(), key=lambda rows: rows[0].path != rows[0].unit)
-        files = {each[0].path: fullest(each, allowed) for each in editions}
-        if files and any(row.session == session.id for row in scrubber.missing()):
-            raise AggregatorError(
-                "The session holds a call that is hidden, and its lines cannot be told apart.",
-                _export_instead(session),
-            )
-        return files
-
-    def _transcript(self, session: SessionRow, files: dict[str, bytes]) -> str:
+    def _transcript(self, session: SessionRow, kept: KeptFiles) -> str:
         """The stored path of its transcript. Of several, one named for it, and then the longest."""
-        units = {row.unit for row in holding(self._originals, [session])} & files.keys()
-        if not units:
+        if not (units := kept.transcripts & kept.files.keys()):
             raise AggregatorError(
                 f"No original of session {session.session_id} is kept: its file went before"
                 " aggregator kept them, or it was dropped with something that was erased.",
-                _export_instead(session),
+                export_instead(session),
             )
-        return max(units, key=lambda unit: (session.session_id in unit, len(files[unit])))
+        return max(units, key=lambda unit: (session.session_id in unit, len(kept.files[unit])))
 
     def _on_disk(self, session: SessionRow) -> Path | None:
         """Its transcript, if the program on this machine has it."""
@@ -244,7 +224,3 @@ def _offset_of(rollout: bytes, ordinal: int) -> int:
                 break
         offset += len(line)
     return offset
-
-
-def _export_instead(session: SessionRow) -> str:
-    return f"Its text is kept: `aggregator export {session.session_id}` writes it out."

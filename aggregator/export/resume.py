@@ -28,8 +28,12 @@ def transcript_of(context: RequestContext, session: SessionRow) -> str | None:
     return next(filter(os.path.isfile, paths), None)
 
 
-def resume(context: RequestContext, engine: Engine, given: str) -> Resumption:
-    session = context.top_level(context.session(given))
+def resume(context: RequestContext, engine: Engine, session: SessionRow) -> Resumption:
+    if owner := context.snapshot.owner_of(session.id):
+        raise AggregatorError(
+            f"The session is on {owner}'s machine {session.hosts[0]}.",
+            "Carry its work on with `aggregator handoff`, or `restore` it if it is your own.",
+        )
     name, source = session.session_id, context.snapshot.sources.get(session.source)
     instead = f"Its text is kept: `aggregator export {shlex.quote(name)}` writes it out."
     if not (source and source.resume_command):

@@ -77,7 +77,7 @@ def _known_fix(memory: "Memory", event: Event) -> _Recall | None:
     has_failed = outcome_of(command, event.text, event.is_error) == "failed"
     if command.only_looks or was_not_run(event.text) or not (has_failed and event.text.strip()):
         return None
-    for fix in memory.fixes(event.text[-_ERROR_CHARACTERS:], "."):
+    for fix in memory.fixes(event.text[-_ERROR_CHARACTERS:], ".", owner="me"):
         session = fix["session"]
         if fix["confident"] and not session["third_party"] and session["id"] != event.session:
             about = f"how this error was fixed on {fix['ts'][:10]}"

@@ -172,6 +172,14 @@ class Sync:
             self.catch_up(self._discovery.project_readers)
         self._await_rules()
 
+    def await_rules(self) -> AggregatorError | None:
+        """For work that no caller asked for. It gives what keeps the rules from being known."""
+        if self._contexts.has_config_changed():
+            self._has_new_rules = True
+            self.catch_up()
+        self._await_rules()
+        return self.failure
+
     def was_made_for(self, caller: Caller) -> bool:
         """Whether the archive was empty until this call, and so holds only what is on disk."""
         return self._first_request == caller.get("request") and time.monotonic() < self._new_until

@@ -25,8 +25,9 @@ _T = TypeVar("_T")
 def call_method(engine: Engine, name: str, arguments: Mapping[str, Any], caller: Caller) -> Any:
     """`arguments` has `args` and `kwargs`."""
     with _explained(engine):
-        method = partial(_validated(name), Memory(engine, caller))
-        return _with_second_try(engine, lambda: method(*arguments["args"], **arguments["kwargs"]))
+        memory = Memory(engine, caller)
+        ask = partial(_validated(name), memory, *arguments["args"], **arguments["kwargs"])
+        return _with_second_try(engine, partial(memory.access.retrying, ask))
 
 
 def call_tool(
@@ -42,6 +43,12 @@ def call_tool(
             return text_result(_with_second_try(engine, run))
     except AggregatorError as error:
         return failure_result(name, error)
+
+
+def wrong_argument(error: ValidationError) -> UsageError:
+    return UsageError(
+        f"An argument is wrong: {explain_invalid(error)}.", "Correct it and call again."
+    )
 
 
 def _with_second_try(engine: Engine, ask: Callable[[], _T]) -> _T:
@@ -72,9 +79,7 @@ def _explained(engine: Engine) -> Iterator[None]:
     except (AggregatorError, KeyboardInterrupt):
         raise
     except ValidationError as error:
-        raise UsageError(
-            f"An argument is wrong: {explain_invalid(error)}.", "Correct it and call again."
-        ) from None
+        raise wrong_argument(error) from None
     except BaseException as error:  # a panic in native code is no Exception
         _log.exception("A call failed")
         raise engine.locations.obstacle() or AggregatorError(

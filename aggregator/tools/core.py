@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from aggregator.memory import Memory
 from aggregator.query.keys import KEYS
+from aggregator.reader import Reader
 from aggregator.replies import Fields, KeyHelp, SourceSummary, for_agent, labels
 from aggregator.tools.tool import Tool
 
@@ -16,7 +16,7 @@ _NOT_OBVIOUS = ("from", "project", "top", "active", "scope", "like")
 
 
 def aggregator_search_memory(
-    memory: Memory,
+    memory: Reader,
     dsl: Annotated[str, Field(description="Words and key:value filters. Empty lists everything.")],
     fields: Annotated[Fields, Field(description="The best passages, or whole bodies.")] = "summary",
     drilldown: Annotated[
@@ -59,7 +59,7 @@ def aggregator_search_memory(
     )
 
 
-def aggregator_capabilities(memory: Memory) -> dict[str, Any]:
+def aggregator_capabilities(memory: Reader) -> dict[str, Any]:
     """What aggregator_search_memory can search: the sources with their counts, dates and problems,
     every filter key with an example, frequent tags and projects, and the state of the index.
     """

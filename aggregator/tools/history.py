@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from aggregator.memory import Memory
+from aggregator.reader import Reader
 from aggregator.replies.briefs import REPLY_BYTES, Briefs
 from aggregator.replies.reading import (
     WORK_HEADINGS,
@@ -28,7 +29,7 @@ from aggregator.tools.markdown import (
     title,
 )
 from aggregator.tools.pages import markdown_page, notice, within
-from aggregator.tools.parameters import Limit, Offset, Project
+from aggregator.tools.parameters import Limit, Offset, Owner, Project
 from aggregator.tools.tool import Tool
 
 _PERIODS = "today, yesterday, this week, last week, this month, last month"
@@ -137,17 +138,18 @@ def get_file_history(
 
 
 def summarise_period(
-    memory: Memory,
+    memory: Reader,
     period: Annotated[str, Field(description=f"{_PERIODS}, 2026-07, 30d, or DATE..DATE.")],
     project_path: Project = None,
     offset: Offset = 0,
+    owner: Owner = None,
 ) -> str:
     """What was worked on in a period: totals, projects, each session's ask and outcome, what is
     still open, and commits, pull requests and finished tasks. Weeks start on Sunday.
     """
     warnings = memory.warnings()
     is_known = memory.period(period) is not None
-    found = memory.summary(period if is_known else "7d", project_path)
+    found = memory.summary(period if is_known else "7d", project_path, owner=owner)
     head = [f"# Summary of {found['first_day']} to {found['last_day']}"]
     if not is_known:
         unknown = f"The period '{label(period[:60])}' is unknown, so this is the last seven days."

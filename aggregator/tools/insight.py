@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from aggregator.memory import Memory
+from aggregator.reader import Reader
 from aggregator.replies.links import Link, Origin, basis
 from aggregator.replies.reading import whose
 from aggregator.text.external import label
@@ -17,7 +17,7 @@ from aggregator.tools.tool import Tool
 
 
 def find_fix(
-    memory: Memory,
+    memory: Reader,
     error: Annotated[str, Field(description="The error's text, pasted as it is.")],
     project: Project = None,
     offset: Offset = 0,
@@ -29,7 +29,7 @@ def find_fix(
 
 
 def explain_change(
-    memory: Memory,
+    memory: Reader,
     path: Annotated[str, Field(description="Full, or from the workspace.")],
     line: Annotated[int | None, Field(description="From 1. Omit for the latest changes.")] = None,
     offset: Offset = 0,

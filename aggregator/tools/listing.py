@@ -39,7 +39,10 @@ def chosen_tools(choice: str = "default") -> list[str]:
 
 
 def describe(names: Iterable[str], locations: Locations) -> list[dict[str, Any]]:
-    sources = _sources(locations)
+    return with_sources(names, _sources(locations))
+
+
+def with_sources(names: Iterable[str], sources: str) -> list[dict[str, Any]]:
     tools = [entries()[name]["tool"] for name in names]
     return [{**t, "description": t["description"].replace("{sources}", sources)} for t in tools]
 

@@ -5,20 +5,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from aggregator.memory import Memory
+from aggregator.reader import Reader
 from aggregator.replies.briefs import REPLY_BYTES, Briefs
 from aggregator.replies.recall import UsageGrouping
 from aggregator.tools.pages import notice, parts
-from aggregator.tools.parameters import Offset, Project
+from aggregator.tools.parameters import Offset, Owner, Project
 from aggregator.tools.tool import Tool
 
 _WARNING_BYTES = 600
 
 
 def get_briefing(
-    memory: Memory,
+    memory: Reader,
     session: Annotated[str | None, Field(description="An id, latest, or . for this one.")] = None,
     project: Project = None,
+    owner: Owner = None,
 ) -> str:
     """Where the work stands. For a session: the user's asks, the last reply, plan, open todos,
     failing command, files and commits. Without one, for the project (by default this one): its
@@ -26,43 +27,51 @@ def get_briefing(
     """
     if session:
         return _reply(memory, lambda briefs: briefs.session(memory.briefing(session, project)))
-    return _reply(memory, lambda briefs: briefs.project(memory.project_briefing(project)))
+    found = memory.project_briefing(project, owner=owner)
+    return _reply(memory, lambda briefs: briefs.project(found))
 
 
 def find_command(
-    memory: Memory,
+    memory: Reader,
     task: Annotated[str, Field(description="Such as: run the tests, lint, deploy.")],
     project: Project = None,
+    owner: Owner = None,
 ) -> str:
     """How a task is done in this project: the shell commands that worked, the usual one first."""
-    return _reply(memory, lambda briefs: briefs.commands(memory.commands(task, project)))
+    found = memory.commands(task, project, owner=owner)
+    return _reply(memory, lambda briefs: briefs.commands(found))
 
 
 def find_instructions(
-    memory: Memory, topic: str | None = None, project: Project = None, offset: Offset = 0
+    memory: Reader,
+    topic: str | None = None,
+    project: Project = None,
+    offset: Offset = 0,
+    owner: Owner = None,
 ) -> str:
     """What the user has told agents to do or never to do in this project, in their own words:
     repeated ones first. It is found by wording, so judge whether each is a lasting rule.
     """
-    found = memory.instructions(topic, project)
+    found = memory.instructions(topic, project, owner=owner)
     return _reply(memory, lambda briefs: briefs.instructions(found, offset))
 
 
 def get_usage(
-    memory: Memory,
+    memory: Reader,
     period: Annotated[
         str | None, Field(description="last week, 2026-07, 30d or DATE..DATE. By default, all.")
     ] = None,
     by: UsageGrouping = "project",
     project: Project = None,
     offset: Offset = 0,
+    owner: Owner = None,
 ) -> str:
     """Tokens and estimated cost of agents' sessions, with exact totals."""
-    found = memory.usage(period, by=by, project=project)
+    found = memory.usage(period, by=by, project=project, owner=owner)
     return _reply(memory, lambda briefs: briefs.usage(found, offset))
 
 
-def _reply(memory: Memory, lay_out: Callable[[Briefs], str]) -> str:
+def _reply(memory: Reader, lay_out: Callable[[Briefs], str]) -> str:
     said = next(parts(notice(memory.warnings()), _WARNING_BYTES), "")
     warning = said and f"Warning: {said}\n\n"
     return warning + lay_out(Briefs(REPLY_BYTES - len(warning.encode())))

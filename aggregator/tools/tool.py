@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel, ConfigDict, create_model
 
-from aggregator.memory import Memory
+from aggregator.reader import Reader
 from aggregator.tools.arguments import renamed
 
 
@@ -37,12 +37,13 @@ class Tool:
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
         return create_model(self.name, __config__=config, **fields)
 
-    def run(self, memory: Memory, arguments: Mapping[str, Any]) -> str:
+    def run(self, memory: Reader, arguments: Mapping[str, Any]) -> str:
         # Models send null for a parameter that they mean to leave out.
         given = {name: value for name, value in arguments.items() if value is not None}
         # A tool that writes must not guess: a note's id is not the session it is filed under.
         given = renamed(given, self.arguments.model_fields, use_synonyms=self.read_only)
-        reply = self.function(memory, **dict(self.arguments.model_validate(given)))
+        checked = dict(self.arguments.model_validate(given))
+        reply = memory.access.retrying(lambda: self.function(memory, **checked))
         return reply if isinstance(reply, str) else msgspec.json.encode(reply).decode()
 
     def definition(self) -> dict[str, Any]:

@@ -44,6 +44,8 @@ class Locations:
         self.start_lock = self.data / "start.lock"
         self.address = self.data / "service.json"
         """How to reach the running service."""
+        self.team = self.data / "team.json"
+        """The team that this machine is on, its token, and what is shared."""
         self.source_list = self.data / "sources.txt"
         """The end of the search tool's description, as the service last saved it."""
 

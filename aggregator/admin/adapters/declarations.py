@@ -12,8 +12,6 @@ from aggregator.model import Role, Shape
 from aggregator.query.keys import KeyTable, Vocabulary
 
 _KEY_NAME = re.compile(r"[a-z][a-z0-9_-]*")
-_SHARED_KEY = "is"
-"""The one core key that an adapter may add values to, as in `is:draft`."""
 
 
 def declaration_faults(adapter: Adapter[Any]) -> Iterator[Fault]:
@@ -43,6 +41,11 @@ def declaration_faults(adapter: Adapter[Any]) -> Iterator[Fault]:
         )
 
 
+def _may_share_its_name(key: FilterKey) -> bool:
+    """An adapter may add values to `is:`, as in `is:draft`, and its records may name an owner."""
+    return key.name == "owner" or (key.name == "is" and bool(key.values))
+
+
 def filter_key_faults(adapter: Adapter[Any]) -> Iterator[Fault]:
     if adapter.filter_keys and adapter.shape == "sessions":
         yield Fault(
@@ -59,7 +62,7 @@ def filter_key_faults(adapter: Adapter[Any]) -> Iterator[Fault]:
                 f"{key.name!r} is declared twice, or cannot be written in a query.",
                 "Name each key once, in small letters, digits, - and _, with no colon.",
             )
-        elif key.name in core and not (key.name == _SHARED_KEY and key.values):
+        elif key.name in core and not _may_share_its_name(key):
             yield Fault(
                 "filter-keys",
                 f"{key.name}: is already a key of the query language.",
