@@ -55,13 +55,14 @@ class _LazyGroup(click.Group):
             setup,
             sharing,
             sources,
+            team,
             web,
             why,
         )
 
         for command in (
             *[adapter.adapter, doctor.doctor, embed.embed, setup.setup, web.web, why.why],
-            *[sources.ingest, sources.import_paths, sources.status],
+            *[sources.ingest, sources.import_paths, sources.status, team.team],
             *keeping.COMMANDS,
             *notes.COMMANDS,
             *reading.COMMANDS,

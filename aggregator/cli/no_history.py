@@ -23,7 +23,8 @@ def explain_if_empty(memory: "Memory", with_paths: bool = True) -> None:
     """Say why nothing is indexed, if nothing is. `with_paths` adds where it was looked for."""
     with suppress(AggregatorError):  # the command's own answer stands
         index = memory.progress()
-        if index["state"] != "ready" or index["sessions"] or index["subagents"] or index["records"]:
+        has_any = index["sessions"] or index["subagents"] or index["records"] or "team" in index
+        if index["state"] != "ready" or has_any:
             return
         status = memory.status()
         sys.stdout.flush()

@@ -7,7 +7,7 @@ from typing import get_args
 
 import click
 
-from aggregator.cli.options import json_option, project_option
+from aggregator.cli.options import json_option, owner_option, project_option
 from aggregator.cli.terminal import minute, print_json, styled, warn
 from aggregator.errors import UsageError
 from aggregator.replies.briefs import Briefs
@@ -142,16 +142,19 @@ def fix(client: Client, error: tuple[str, ...], project: str | None, as_json: bo
 @click.command()
 @click.argument("period", nargs=-1)
 @project_option
+@owner_option
 @json_option
 @click.pass_obj
-def summary(client: Client, period: tuple[str, ...], project: str | None, as_json: bool) -> None:
+def summary(
+    client: Client, period: tuple[str, ...], project: str | None, owner: str | None, as_json: bool
+) -> None:
     """Sum up a period: today, last week, 2026-07, 30d or DATE..DATE. By default, 7d.
 
     \b
       aggregator summary last week
       aggregator summary 2026-07 --project shop
     """
-    found = client.memory.summary(" ".join(period) or "7d", project)
+    found = client.memory.summary(" ".join(period) or "7d", project, owner=owner)
     answer(client, found, _summary(found), as_json)
 
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 import click
 
-from aggregator.cli.options import json_option, project_option
+from aggregator.cli.options import json_option, owner_option, project_option
 from aggregator.cli.reading import answer, session_lines
 from aggregator.cli.sharing import print_command
 from aggregator.cli.terminal import warn
@@ -18,19 +18,20 @@ from aggregator.util.caller import is_agent, this_process
 
 @click.command("list")
 @project_option
+@owner_option
 @click.option("--limit", type=click.IntRange(1), default=20, help="At most this many sessions.")
 @click.option("--offset", type=click.IntRange(0), default=0, help="Skip this many sessions.")
 @json_option
 @click.pass_obj
 def list_sessions(
-    client: Client, project: str | None, limit: int, offset: int, as_json: bool
+    client: Client, project: str | None, owner: str | None, limit: int, offset: int, as_json: bool
 ) -> None:
     """List the latest sessions.
 
     \b
       aggregator list --project .
     """
-    found = client.memory.sessions(project, limit=limit, offset=offset)
+    found = client.memory.sessions(project, owner=owner, limit=limit, offset=offset)
     answer(
         client, found, (line for one in found["sessions"] for line in session_lines(one)), as_json
     )
@@ -43,9 +44,12 @@ def list_sessions(
 @click.command()
 @click.argument("session", metavar="[ID]", required=False)
 @project_option
+@owner_option
 @json_option
 @click.pass_obj
-def brief(client: Client, session: str | None, project: str | None, as_json: bool) -> None:
+def brief(
+    client: Client, session: str | None, project: str | None, owner: str | None, as_json: bool
+) -> None:
     """Say where the work stands: in a session, or else in this project.
 
     \b
@@ -57,32 +61,36 @@ def brief(client: Client, session: str | None, project: str | None, as_json: boo
         found = client.memory.briefing(session, project)
         answer(client, found, [briefs.session(found)], as_json)
     else:
-        found = client.memory.project_briefing(project)
+        found = client.memory.project_briefing(project, owner=owner)
         answer(client, found, [briefs.project(found)], as_json)
 
 
 @click.command()
 @click.argument("task", nargs=-1, required=True)
 @project_option
+@owner_option
 @json_option
 @click.pass_obj
-def how(client: Client, task: tuple[str, ...], project: str | None, as_json: bool) -> None:
+def how(
+    client: Client, task: tuple[str, ...], project: str | None, owner: str | None, as_json: bool
+) -> None:
     """Show the commands that have worked for a task in this project, the usual one first.
 
     \b
       aggregator how run the tests
     """
-    found = client.memory.commands(" ".join(task), project)
+    found = client.memory.commands(" ".join(task), project, owner=owner)
     answer(client, found, [_uncut().commands(found)], as_json)
 
 
 @click.command()
 @click.argument("topic", nargs=-1)
 @project_option
+@owner_option
 @json_option
 @click.pass_obj
 def instructions(
-    client: Client, topic: tuple[str, ...], project: str | None, as_json: bool
+    client: Client, topic: tuple[str, ...], project: str | None, owner: str | None, as_json: bool
 ) -> None:
     """Show the rules and corrections that you have given agents in this project.
 
@@ -90,7 +98,7 @@ def instructions(
       aggregator instructions
       aggregator instructions releases --project shop
     """
-    found = client.memory.instructions(" ".join(topic), project)
+    found = client.memory.instructions(" ".join(topic), project, owner=owner)
     answer(client, found, [_uncut().instructions(found)], as_json)
 
 
@@ -100,17 +108,23 @@ def instructions(
     "--by", type=click.Choice(get_args(UsageGrouping)), default="project", help="What to group by."
 )
 @project_option
+@owner_option
 @json_option
 @click.pass_obj
 def usage(
-    client: Client, period: tuple[str, ...], by: str, project: str | None, as_json: bool
+    client: Client,
+    period: tuple[str, ...],
+    by: str,
+    project: str | None,
+    owner: str | None,
+    as_json: bool,
 ) -> None:
     """Add up tokens and estimated cost: of a period, or else of all history.
 
     \b
       aggregator usage last month --by model
     """
-    found = client.memory.usage(" ".join(period), by=by, project=project)
+    found = client.memory.usage(" ".join(period), by=by, project=project, owner=owner)
     answer(client, found, [_uncut().usage(found)], as_json)
 
 

@@ -135,6 +135,8 @@ def _heading(row: SearchRow) -> list[str]:
             facts.append(f"{counted(hits, 'hit')}, best at {best}")
     if row.get("third_party"):
         facts.insert(0, "someone else's")
+    if owner := row.get("owner"):
+        facts.insert(0, owner)
     if row.get("abandoned"):
         facts.append("on an abandoned branch")
     near = styled("  (near)", "dim") if row.get("match") else ""

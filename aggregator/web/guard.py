@@ -39,6 +39,17 @@ def front_page(port: int, token: str) -> str:
     return f"http://{LOOPBACK}:{port}/?token={token}"
 
 
+def with_headers(send: Send) -> Send:
+    """Adds those that tell a browser what it may do with a response."""
+
+    async def send_guarded(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(_HEADERS)
+        await send(message)
+
+    return send_guarded
+
+
 class Tickets:
     """Stand-ins for the token that work once: anyone can read the arguments of a browser."""
 
@@ -64,12 +75,7 @@ class Guard:
         self._hosts = {f"{name}:{port}" for name in (LOOPBACK, "localhost")}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
-        await self._handler(Request(scope))(scope, receive, send_guarded)
+        await self._handler(Request(scope))(scope, receive, with_headers(send))
 
     def _handler(self, request: Request) -> ASGIApp:
         TOKEN.set("")  # a refusal is a page with links too

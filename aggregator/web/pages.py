@@ -1,6 +1,7 @@
-"""Which page is at which address. Each takes `Memory`, and its parameters as a struct."""
+"""Which page is at which address. Each takes a memory, and its parameters as a struct."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -13,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from aggregator.errors import AggregatorError, UsageError
-from aggregator.memory import Memory
+from aggregator.reader import Reader
 from aggregator.web import charts, reading, searching
 from aggregator.web.rendering import page, problem_page
 
@@ -29,7 +30,7 @@ class Overview(Struct):
     by: Literal["tokens", "cost_usd", "messages"] = "tokens"
 
 
-def overview(memory: Memory, asked: Overview) -> Response:
+def overview(memory: Reader, asked: Overview) -> Response:
     activity = memory.activity(asked.days, asked.project)
     return page(
         "overview",
@@ -41,18 +42,18 @@ def overview(memory: Memory, asked: Overview) -> Response:
     )
 
 
-def health(memory: Memory, _: Struct) -> Response:
+def health(memory: Reader, _: Struct) -> Response:
     return page("health", status=memory.status())
 
 
-def application(memory: Callable[[], Memory], log: Path) -> Starlette:
-    def route(path: str, render: Callable[[Memory, _Asked], Response], kind: type[_Asked]) -> Route:
+def application(memory_for: Callable[[Request], Reader], log: Path | str) -> Starlette:
+    def route(path: str, render: Callable[[Reader, _Asked], Response], kind: type[_Asked]) -> Route:
         def respond(request: Request) -> Response:
             given = {name: value for name, value in request.query_params.items() if value}
             try:
-                return render(
-                    memory(), msgspec.convert(given | request.path_params, kind, strict=False)
-                )
+                asked = msgspec.convert(given | request.path_params, kind, strict=False)
+                memory = memory_for(request)
+                return memory.access.retrying(partial(render, memory, asked))
             except msgspec.ValidationError as error:
                 reason = f"The address is wrong: {str(error).replace('$.', '')}."
                 return problem_page(400, reason, "Correct it, or start again from a search.")

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from aggregator.errors import AggregatorError, UsageError
-from aggregator.memory import Memory
+from aggregator.reader import Reader
 from aggregator.replies.browsing import Window
 from aggregator.replies.reading import Lens
 from aggregator.web import charts
@@ -45,7 +45,7 @@ class Files(Struct):
     offset: _Position = 0
 
 
-def session(memory: Memory, asked: Session) -> Response:
+def session(memory: Reader, asked: Session) -> Response:
     outline = memory.outline(asked.id)
     values: dict[str, object] = {}
 
@@ -74,7 +74,7 @@ def session(memory: Memory, asked: Session) -> Response:
     )
 
 
-def record(memory: Memory, asked: Record) -> Response:
+def record(memory: Reader, asked: Record) -> Response:
     found = memory.record(asked.id)
     rows = memory.search(refined("", id=found["id"]), page_size=1)["records"]
     marks: list[str] = []
@@ -84,7 +84,7 @@ def record(memory: Memory, asked: Record) -> Response:
     return page("record", record=found, row=row, marks=marks, is_commit=is_commit)
 
 
-def files(memory: Memory, asked: Files) -> Response:
+def files(memory: Reader, asked: Files) -> Response:
     path = asked.path.strip()
     found = memory.changed_paths(path or "/", limit=_PATHS, offset=asked.offset)
     if found["total"] != 1 or not path:

@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 from starlette.responses import JSONResponse, Response
 
 from aggregator.errors import UsageError
-from aggregator.memory import Memory
 from aggregator.query.periods import NAMED_PERIODS
+from aggregator.reader import Reader
 from aggregator.replies import SearchReply
 from aggregator.web.rendering import page
 
@@ -23,7 +23,7 @@ class Search(Struct):
     page: Annotated[str, Meta(min_length=1)] | None = None
 
 
-def search(memory: Memory, asked: Search) -> Response:
+def search(memory: Reader, asked: Search) -> Response:
     def reply_to(query: str) -> SearchReply:
         return memory.search(
             query, drilldown=asked.drilldown, page_size=_PAGE_SIZE, page_token=asked.page
@@ -41,7 +41,7 @@ def search(memory: Memory, asked: Search) -> Response:
     except UsageError as error:
         return page("search", 400, asked=asked, q=query, error=error)
     index = memory.progress()
-    is_empty = not (index["observations"] or index["records"])
+    is_empty = not (index["observations"] or index["records"] or "team" in index)
     status = memory.status() if is_empty else None
     sessions = [row["session_id"] for row in reply["records"] if row["kind"] == "observation"]
     return page(
@@ -60,7 +60,7 @@ def _has_exact(reply: SearchReply) -> bool:
     return any("match" not in row for row in reply["records"])
 
 
-def keys(memory: Memory, _: Struct) -> Response:
+def keys(memory: Reader, _: Struct) -> Response:
     known = memory.filter_values() | dict.fromkeys(("from", "to", "before", "active"), _PERIODS)
     found: dict[str, dict[str, object]] = {}
     for key in memory.capabilities()["keys"]:

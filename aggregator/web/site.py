@@ -79,7 +79,7 @@ class Site:
                 "Check the folder's permissions and free space.",
             ) from error
         self.close()
-        guard = Guard(application(self._memory, self._engine.locations.log), port)
+        guard = Guard(application(lambda _: self._memory(), self._engine.locations.log), port)
         config = uvicorn.Config(
             guard,
             interface="asgi3",
