@@ -11,6 +11,7 @@ import sys
 from contextlib import closing
 from unittest import mock
 
+import click
 import pytest
 from click.shell_completion import ShellComplete
 
@@ -26,9 +27,10 @@ from repositories import Repo, needs_git
 from scratch import COMMAND, eventually
 from transcripts import append
 
-# These serve, download or judge the machine. Their own tests run them; here they are parsed.
-ONLY_PARSED = ("mcp", "web", "embed", "doctor")
-GUIDES = ("commands", "git", "meaning", "notes", "sharing", "web")
+# These serve, download, judge the machine or need a server. Their own tests run them; here they
+# are parsed.
+ONLY_PARSED = ("mcp", "web", "embed", "doctor", "team")
+GUIDES = ("commands", "git", "meaning", "notes", "sharing", "team", "web")
 
 
 @pytest.fixture
@@ -97,7 +99,10 @@ def test_the_examples_run(scratch, run):
         for old, new in stand_ins.items():
             words = [word.replace(old, new) for word in words]
         if words[0] in ONLY_PARSED:
-            commands.get_command(None, words[0]).make_context(words[0], words[1:])
+            command = commands
+            while isinstance(command, click.Group):
+                command = command.get_command(None, words.pop(0))
+            command.make_context(command.name, words)
         elif (done := run(*words)).returncode:
             failures.append(done)
     assert failures == []
