@@ -17,6 +17,8 @@ from aggregator.adapter import (
     open_member,
     parse_time,
 )
+from aggregator.adapter.calls import describe_input
+from aggregator.adapter.values import Fields, as_fields, as_list, as_objects, decode, dig
 
 from ._shared.chat_exports import (
     Chat,
@@ -28,8 +30,6 @@ from ._shared.chat_exports import (
     texts_at,
     walk_tree,
 )
-from ._shared.tool_text import describe_input
-from ._shared.values import Fields, as_fields, as_list, as_objects, decode, dig
 
 _CITATION = re.compile("【[^【】†\n]{0,40}†[^【】\n]{0,300}】|[\ue203\ue204\ue206]")
 _WIDGET = re.compile("\ue200([^\ue200\ue201]*)\ue201")

@@ -15,6 +15,8 @@ from aggregator.adapter import (
     bundle_units,
     parse_time,
 )
+from aggregator.adapter.calls import describe_input
+from aggregator.adapter.values import Fields, as_fields, as_objects
 
 from ._shared.chat_exports import (
     Chat,
@@ -27,8 +29,6 @@ from ._shared.chat_exports import (
     walk_tree,
 )
 from ._shared.json_stream import opening
-from ._shared.tool_text import describe_input
-from ._shared.values import Fields, as_fields, as_objects
 
 _MEMORY_FIELDS = ("conversations_memory", "project_memories")
 _PLACEHOLDER = re.compile(r"(?:```\s*)?This block is not supported on your [^\n`]*(?:\s*```)?")

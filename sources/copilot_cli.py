@@ -7,12 +7,21 @@ from typing import Any
 
 import yaml
 
-from aggregator.adapter import Adapter, Item, Problem, Session, Unit, file_unit, read_utf8
+from aggregator.adapter import (
+    Adapter,
+    Item,
+    Problem,
+    Session,
+    Unit,
+    file_unit,
+    read_utf8,
+    replay_document,
+    replay_log,
+)
+from aggregator.adapter.values import Fields, as_blocks, as_fields, as_text, block_text
 
 from ._shared.copilot_events import EventReader
 from ._shared.files import may_exist, units_under
-from ._shared.replay import replay_document, replay_log
-from ._shared.values import Fields, as_blocks, as_fields, as_text, block_text
 
 _EVENTS = "events.jsonl"
 _WORKSPACE = "workspace.yaml"

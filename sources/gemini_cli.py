@@ -15,20 +15,17 @@ from aggregator.adapter import (
     Item,
     ObservationType,
     Problem,
+    Recorder,
     Session,
     Unit,
     file_unit,
     parse_time,
     read_utf8,
+    replay_document,
+    replay_log,
 )
-
-from ._shared.files import may_exist, side_file, units_under
-from ._shared.recorder import Recorder
-from ._shared.replay import replay_document, replay_log
-from ._shared.tool_calls import is_shell
-from ._shared.tool_text import describe_input
-from ._shared.typed_text import answer_text, refusal_feedback
-from ._shared.values import (
+from aggregator.adapter.calls import describe_input, is_shell
+from aggregator.adapter.values import (
     Fields,
     as_blocks,
     as_count,
@@ -39,6 +36,9 @@ from ._shared.values import (
     dig,
     digest,
 )
+
+from ._shared.files import may_exist, side_file, units_under
+from ._shared.typed_text import answer_text, refusal_feedback
 
 _PROJECT_ROOT = ".project_root"
 _BOILERPLATE = ("<session_context>", "This is the Gemini CLI. We are", "System: Please continue.")

@@ -10,16 +10,15 @@ from aggregator.adapter import (
     Adapter,
     Item,
     Problem,
+    Recorder,
     Session,
     Unit,
     file_unit,
     file_units,
     parse_time,
+    replay_log,
 )
-
-from ._shared.recorder import Recorder
-from ._shared.replay import replay_log
-from ._shared.values import Fields, as_blocks, as_fields, as_text, block_text, dig, digest
+from aggregator.adapter.values import Fields, as_blocks, as_fields, as_text, block_text, dig, digest
 
 _SKILL = re.compile(r'(<skill name="[^\n]*>\n.*?\n</skill>)\s*(.*)', re.S)
 

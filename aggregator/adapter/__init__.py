@@ -13,6 +13,8 @@ from aggregator.adapter.files import (
 )
 from aggregator.adapter.git import TRUNKS, Commit, Repository, git_program
 from aggregator.adapter.jsonl import JsonLines, LinePosition
+from aggregator.adapter.recorder import Recorder, replacement
+from aggregator.adapter.replay import LogReader, replay_document, replay_log
 from aggregator.adapter.sqlite import database_unit, open_database
 from aggregator.errors import AggregatorError
 from aggregator.model import (
@@ -52,12 +54,14 @@ __all__ = [
     "Item",
     "JsonLines",
     "LinePosition",
+    "LogReader",
     "Machine",
     "Member",
     "Observation",
     "ObservationType",
     "Problem",
     "Record",
+    "Recorder",
     "Repository",
     "Session",
     "Settings",
@@ -79,5 +83,8 @@ __all__ = [
     "parse_time",
     "read_text",
     "read_utf8",
+    "replacement",
+    "replay_document",
+    "replay_log",
     "walk_files",
 ]

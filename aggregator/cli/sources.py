@@ -190,6 +190,7 @@ def _skipped(file: Skipped) -> str:
 @contextmanager
 def _progress_bar(client: Client) -> Iterator[None]:
     """Shows the bytes read so far, while the block waits for the service."""
+    client.begin_job()
     if not sys.stderr.isatty():
         yield
         return

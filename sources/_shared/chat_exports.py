@@ -24,9 +24,9 @@ from aggregator.adapter import (
     bundle_units,
     open_member,
 )
+from aggregator.adapter.values import Fields
 
 from .json_stream import array_items, is_cut_short, opening
-from .values import Fields
 
 _PAGE = "chat.html"
 _ENTRIES_SAMPLED = 200

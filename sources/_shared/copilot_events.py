@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from aggregator.adapter import Item, ObservationType, Session, parse_time
+from aggregator.adapter import Item, ObservationType, Recorder, Session, parse_time
+from aggregator.adapter.calls import describe_call
+from aggregator.adapter.values import Fields, as_blocks, as_fields, as_text, dig, digest
 
 from .copilot_tokens import TokenCounter
-from .recorder import Recorder
-from .tool_calls import describe_call
 from .typed_text import refusal_feedback
-from .values import Fields, as_blocks, as_fields, as_text, dig, digest
 
 _EXIT_NOTE = re.compile(r"\n?<(?:shellId: \S+ completed|exited) with exit code (-?\d+)>\s*\Z")
 _ANSWER = re.compile(r"User (?:responded|selected): ?(.*)", re.S)

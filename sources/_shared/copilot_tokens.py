@@ -3,10 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from aggregator.adapter import Usage
-
-from .recorder import Recorder
-from .values import Fields, as_count, as_fields, as_text, dig
+from aggregator.adapter import Recorder, Usage
+from aggregator.adapter.values import Fields, as_count, as_fields, as_text, dig
 
 _NAMES = ("input", "cacheRead", "cacheWrite", "output", "reasoning")
 

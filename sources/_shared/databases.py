@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from aggregator.adapter import AggregatorError, Problem, Unit, database_unit, open_database
+from aggregator.adapter.values import decode
 
 from .files import obstacles
-from .values import decode
 
 STATE = "state.vscdb"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from aggregator.adapter import Machine
+from aggregator.adapter.values import as_fields, as_text
 
 from .files import distinct, may_exist, side_file
-from .values import as_fields, as_text
 
 VARIABLES = ("XDG_CONFIG_HOME", "APPDATA")
 VS_CODE = {

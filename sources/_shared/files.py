@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aggregator.adapter import AggregatorError, Problem, Unit, read_utf8, walk_files
-
-from .values import decode
+from aggregator.adapter.values import decode
 
 _CHECK = "Check its permissions and its disk."
 

@@ -6,8 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from aggregator.adapter import JsonLines, Unit, file_unit, file_units
-
-from .values import Fields
+from aggregator.adapter.values import Fields
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
 _SKIPPED = ("__MACOSX", ".git", ".venv", "node_modules", "tool-results")

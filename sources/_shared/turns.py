@@ -16,9 +16,7 @@ from aggregator.adapter import (
     Tool,
     Usage,
 )
-
-from .recorder import usage_of
-from .values import as_count, text_digest
+from aggregator.adapter.values import as_count, text_digest
 
 _COUNTS = ("input", "output", "cache_read", "cache_write")
 
@@ -70,10 +68,10 @@ class Turns:
 
     def spend(self, *counts: object) -> None:
         """One response's input, output, cache read and cache write tokens, if any were logged."""
-        known = dict(zip(_COUNTS, counts, strict=False))
-        if any(map(as_count, counts)):
+        known: dict[str, Any] = dict(zip(_COUNTS, map(as_count, counts), strict=False))
+        if any(known.values()):
             key = self._numbered(f"{self._turn}:usage")
-            self.events += usage_of(self.session.id, key, self.ts, self.model, known)
+            self.events.append(Usage(self.session.id, key, self.ts, self.model, **known))
 
     def items(self) -> Iterator[Item]:
         """Nothing for a chat in which nothing was said."""

@@ -2,7 +2,7 @@
 
 import re
 
-from .values import as_list, as_text
+from aggregator.adapter.values import as_list, as_text
 
 _REFUSAL = re.compile(
     r"(?:Error: )?(?:The user rejected (?:this tool call\. User|permission .{0,60} following)"

@@ -27,11 +27,11 @@ from aggregator.adapter import (
     read_utf8,
     walk_files,
 )
+from aggregator.adapter.calls import absolute_path, edit_text
 
 from .._shared.files import obstacles
 from .._shared.imports import opens_with
 from .._shared.projects import committed_by_other
-from .._shared.tool_text import absolute_path, edit_text
 from .voices import Block, blocks, ends_half_written
 
 _HISTORY = ".aider.chat.history.md"

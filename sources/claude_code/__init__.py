@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from aggregator.adapter import Adapter, Item, Problem, Unit, file_unit
+from aggregator.adapter.values import Fields
 
 from .._shared.files import distinct, may_exist
 from .._shared.loose_transcripts import SUFFIXES, has_line, offered_files
-from .._shared.values import Fields
 from . import prompt_log
 from .layout import DESKTOP_FOLDER, side_files, transcript_unit, transcript_units
 from .transcript import read_transcript

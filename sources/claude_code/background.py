@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 
 from aggregator.adapter import Observation, parse_time
+from aggregator.adapter.values import as_blocks, as_fields, as_text, block_text, dig
 
-from .._shared.values import as_blocks, as_fields, as_text, block_text, dig
 from .lines import Line
 
 _STARTED = re.compile(r"Command (?:running in|was manually) background\w* .*?with ID: ([\w-]+)")

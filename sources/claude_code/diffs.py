@@ -3,9 +3,8 @@
 import re
 
 from aggregator.adapter import Edit
-
-from .._shared.tool_text import absolute_path
-from .._shared.values import Fields, as_count, as_list, as_objects, as_text
+from aggregator.adapter.calls import absolute_path
+from aggregator.adapter.values import Fields, as_count, as_list, as_objects, as_text
 
 _LEADING_TABS = re.compile(r"^\t+")
 

@@ -12,9 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from aggregator.adapter import Item, Observation, ObservationType, Usage, parse_time
+from aggregator.adapter.calls import shell_tool
+from aggregator.adapter.values import Fields, as_count, as_fields, as_text
 
-from .._shared.shell import shell_tool
-from .._shared.values import Fields, as_count, as_fields, as_text
 from . import interaction, layout, speech, tools
 from .background import BackgroundCommands
 from .diffs import applied_edits

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from .._shared.values import as_fields, as_text
+from aggregator.adapter.values import as_fields, as_text
+
 from .layout import find_session, stem
 from .lines import RECORD_TYPES, Line, readable_lines, records
 from .siblings import seconds, siblings_in

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from .._shared.values import Fields, as_fields, as_text
+from aggregator.adapter.values import Fields, as_fields, as_text
+
 from .lines import Line
 from .speech import COLOUR
 

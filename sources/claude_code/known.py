@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from aggregator.adapter import Unknown
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.values import as_fields, as_text
 from .lines import RECORD_TYPES, Line
 from .speech import ATTACHMENT_FIELDS
 from .titles import TITLE_TYPES

@@ -17,10 +17,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from aggregator.adapter import Problem, Unit, file_unit
+from aggregator.adapter.values import as_fields, as_text
 
 from .._shared.files import side_file, units_under
 from .._shared.loose_transcripts import SUFFIXES
-from .._shared.values import as_fields, as_text
 
 DESKTOP_FOLDER = "local-agent-mode-sessions"
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,200}")

@@ -8,8 +8,7 @@ import msgspec
 import zstandard
 
 from aggregator.adapter import JsonLines
-
-from .._shared.values import Fields, as_blocks, as_fields, as_text, block_text, digest
+from aggregator.adapter.values import Fields, as_blocks, as_fields, as_text, block_text, digest
 
 RECORD_TYPES = frozenset({"user", "assistant", "system", "attachment", "progress"})
 """The lines that form the conversation's tree. All others are bookkeeping."""

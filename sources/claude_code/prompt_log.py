@@ -19,8 +19,8 @@ from aggregator.adapter import (
     parse_time,
     read_utf8,
 )
+from aggregator.adapter.values import as_fields, as_text, digest
 
-from .._shared.values import as_fields, as_text, digest
 from .layout import stem
 from .lines import records
 from .siblings import seconds

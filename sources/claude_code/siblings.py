@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aggregator.adapter import Unit, file_unit, parse_time
+from aggregator.adapter.values import as_text
 
-from .._shared.values import as_text
 from .layout import agent_of, is_transcript, stem
 from .lines import Line, records
 

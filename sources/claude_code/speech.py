@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from aggregator.adapter import ObservationType
+from aggregator.adapter.values import Fields, as_blocks, as_fields, as_text, dig
 
-from .._shared.values import Fields, as_blocks, as_fields, as_text, dig
 from .lines import Line
 
 Said = tuple[ObservationType, str]

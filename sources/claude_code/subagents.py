@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aggregator.adapter import Session
+from aggregator.adapter.values import Fields, as_count, as_fields, as_text, digest
 
 from .._shared.files import side_file
-from .._shared.values import Fields, as_count, as_fields, as_text, digest
 from .layout import agent_of, meta_file, session_folder, stem
 from .lines import Line, records
 from .tools import AGENT_TOOLS

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from aggregator.adapter import Session
+from aggregator.adapter.values import as_text
 
-from .._shared.values import as_text
 from .lines import UUID_LENGTH, Line
 from .siblings import Holding, holdings, siblings_in
 

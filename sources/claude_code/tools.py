@@ -4,16 +4,15 @@ import re
 from pathlib import Path
 
 from aggregator.adapter import Edit, FileAction, FileUse, Tool, describe_edits
-
-from .._shared.shell import shell_tool
-from .._shared.tool_text import absolute_path, describe_input, edit_text
-from .._shared.values import (
+from aggregator.adapter.calls import absolute_path, describe_input, edit_text, shell_tool
+from aggregator.adapter.values import (
     Fields,
     as_blocks,
     as_fields,
     as_text,
     decode,
 )
+
 from .layout import session_folder, spill_file
 from .lines import Line
 from .speech import without_reminders

@@ -24,9 +24,9 @@ from aggregator.adapter import (
     Session,
     Unit,
 )
+from aggregator.adapter.values import as_fields, as_text
 
 from .._shared.files import side_file
-from .._shared.values import as_fields, as_text
 from . import layout, speech, subagents
 from .events import Events, EventsState
 from .forks import Inheritance, find_inheritance, sessions_named

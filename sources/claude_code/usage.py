@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from aggregator.adapter import Item, Session, Usage, parse_time
+from aggregator.adapter.values import Fields, as_count, as_fields, as_text, dig
 
-from .._shared.values import Fields, as_count, as_fields, as_text, dig
 from .layout import calls_file
 from .lines import Line, records
 from .subagents import spawning_session

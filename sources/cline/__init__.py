@@ -18,6 +18,7 @@ from aggregator.adapter import (
     parse_time,
     read_text,
 )
+from aggregator.adapter.values import Fields, as_fields, as_objects, as_text, decode, dig
 
 from .._shared.databases import STATE, stored_item
 from .._shared.editors import EVERY_EDITOR, VARIABLES, user_folders
@@ -33,7 +34,6 @@ from .._shared.files import (
     usual_and_present,
 )
 from .._shared.turns import Turns
-from .._shared.values import Fields, as_fields, as_objects, as_text, decode, dig
 from .messages import Conversation, stated_folder
 from .shown import read_shown, requests_shown, subtract_cached
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .._shared.values import Fields
+from aggregator.adapter.values import Fields
 
 _TOOLS = """
 execute_command read_file write_to_file replace_in_file apply_diff apply_patch insert_content

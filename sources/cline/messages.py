@@ -4,11 +4,8 @@ import re
 from typing import Any
 
 from aggregator.adapter import Tool, parse_time
-
-from .._shared.tool_calls import describe_call, is_shell
-from .._shared.tool_text import describe_input
-from .._shared.turns import Turns
-from .._shared.values import (
+from aggregator.adapter.calls import describe_call, describe_input, is_shell
+from aggregator.adapter.values import (
     Fields,
     as_fields,
     as_list,
@@ -18,6 +15,8 @@ from .._shared.values import (
     decode,
     dig,
 )
+
+from .._shared.turns import Turns
 from .markup import CONTEXT, MENTION, PROMPT, TOOL, outside, parameters, split
 from .shown import spend
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from aggregator.adapter import ObservationType, parse_time
+from aggregator.adapter.calls import describe_call
+from aggregator.adapter.values import Fields, as_count, as_fields, as_text, decode, dig
 
-from .._shared.tool_calls import describe_call
 from .._shared.turns import Turns
-from .._shared.values import Fields, as_count, as_fields, as_text, decode, dig
 
 _TYPES: dict[str, ObservationType] = {
     "text": "assistant",

@@ -1,6 +1,7 @@
 """OpenAI's Codex: the command line, the IDE extension and the app."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +13,21 @@ from aggregator.adapter import (
     Item,
     JsonLines,
     Problem,
-    Session,
     Unit,
     Unknown,
     file_unit,
     read_utf8,
 )
+from aggregator.adapter.values import Fields, as_fields, as_objects, decode
 
+from .._shared.databases import Databases
 from .._shared.files import side_file, units_under
 from .._shared.loose_transcripts import SUFFIXES, has_line, offered_files
-from .._shared.values import Fields, as_fields, as_objects, as_text, decode
-from .lines import Document, Line, Payload
+from .lines import Document, Line
 from .relatives import earlier_segments
 from .rollout import Progress, Rollout
+from .titles import INDEX, read_index, read_renamed, renamed_units, state_database
 
-_TITLES = "session_index.jsonl"
 _CURSOR_BYTES = 2 * 1024 * 1024
 _UNRECOGNISED = "Nothing in this file looks like a Codex session. A newer aggregator may read it."
 
@@ -41,34 +42,42 @@ class Codex(Adapter):
     transcript_layout = "by_date"
     transcript_folder = ("CODEX_HOME", ".codex", "sessions")
     version = 2
-    variables = ("CODEX_HOME", "CLAUDE_CONFIG_DIR")
+    variables = ("CODEX_HOME", "CODEX_SQLITE_HOME", "CLAUDE_CONFIG_DIR")
     imports = "Codex rollouts"
 
     def roots(self) -> list[Path]:
         homes = self.machine.folders(".codex", variable="CODEX_HOME")
-        return [
-            home / name for home in homes for name in ("sessions", "archived_sessions", _TITLES)
-        ]
+        return [home / name for home in homes for name in ("sessions", "archived_sessions", INDEX)]
 
     def units(self) -> Iterator[Unit | Problem]:
         for root in self.roots():
-            if root.name != _TITLES:
+            if root.name != INDEX:
                 yield from units_under(root, _history_unit)
             elif unit := file_unit(root):
                 yield unit
+        moved = self.machine.folders(variable="CODEX_SQLITE_HOME")
+        for home in [*self.machine.folders(".codex", variable="CODEX_HOME"), *moved]:
+            if path := state_database(home):
+                yield from self._databases.units(path, renamed_units)
+
+    @cached_property
+    def _databases(self) -> Databases:
+        return Databases()
 
     def recognise(self, path: Path) -> list[Unit]:
         offered = offered_files(path, *SUFFIXES, ".json")
         rollouts = [unit for unit in offered if _is_rollout(unit.path)]
-        return rollouts and rollouts + [unit for unit in offered if unit.path.name == _TITLES]
+        return rollouts and rollouts + [unit for unit in offered if unit.path.name == INDEX]
 
     def original_files(self, unit: Unit) -> list[Path]:
-        """Not the index of titles, which is about every session, excluded ones too."""
-        return [] if unit.path.name == _TITLES else [unit.path]
+        """Not the lists of titles, which are about every session, excluded ones too."""
+        return [] if unit.path.name == INDEX or unit.path.suffix == ".sqlite" else [unit.path]
 
     def read(self, unit: Unit, cursor: Any) -> Iterator[Item]:
-        if unit.path.name == _TITLES:
-            return _read_titles(unit.path)
+        if unit.path.name == INDEX:
+            return read_index(unit.path)
+        if unit.path.suffix == ".sqlite":
+            return read_renamed(unit.path)
         if _is_document(unit.path.name):
             return _read_document(unit.path)
         claude = self.machine.folders(".claude", ".config/claude", variable="CLAUDE_CONFIG_DIR")
@@ -94,19 +103,6 @@ def _is_rollout_line(line: Fields) -> bool:
     if line.get("type") == "message":  # from before there were envelopes
         return any(part.get("type") == "input_text" for part in as_objects(line.get("content")))
     return line.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in line
-
-
-def _read_titles(path: Path) -> Iterator[Item]:
-    yield Cursor(None)
-    titles = {}
-    with JsonLines(path, Payload) as lines:
-        for line in lines:
-            if isinstance(line, Problem):
-                yield line
-            elif as_text(line.id) and as_text(line.thread_name):
-                titles[line.id] = line.thread_name
-    for session_id, title in titles.items():
-        yield Session(session_id, title=title)
 
 
 def _read_lines(path: Path, progress: Progress | None, claude: list[Path]) -> Iterator[Item]:

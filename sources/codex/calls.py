@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import Struct
 
 from aggregator.adapter import Edit, Observation, Tool
+from aggregator.adapter.calls import shell_tool
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.shell import shell_tool
-from .._shared.values import as_fields, as_text
 from .inputs import Input, applied_edits, call_input, changes_input, shell_command
 from .lines import Payload, checksum, parsed
 from .outputs import Output, item_output, mcp_output

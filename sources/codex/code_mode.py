@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from aggregator.adapter import Observation, Tool
+from aggregator.adapter.values import as_fields
 
-from .._shared.values import as_fields
 from .calls import Call, Calls, mark_of
 from .inputs import call_input
 from .javascript import read_script

@@ -5,11 +5,17 @@ import shlex
 from typing import Any
 
 from aggregator.adapter import Edit, FileUse, Tool, describe_edits, file_uses
+from aggregator.adapter.calls import (
+    PATCH_ACTIONS,
+    PATCH_END,
+    absolute_path,
+    describe_input,
+    edit_text,
+    patch_input,
+    shell_tool,
+)
+from aggregator.adapter.values import as_fields, as_text, decode
 
-from .._shared.patches import PATCH_ACTIONS, PATCH_END, patch_input
-from .._shared.shell import shell_tool
-from .._shared.tool_text import absolute_path, describe_input, edit_text
-from .._shared.values import as_fields, as_text, decode
 from .lines import Payload, joined, sequence
 
 Input = tuple[Tool, str]

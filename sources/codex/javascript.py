@@ -8,7 +8,7 @@ import re
 
 from msgspec import Struct
 
-from .._shared.patches import PATCH_END, PATCH_START
+from aggregator.adapter.calls import PATCH_END, PATCH_START
 
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|\Z)"""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from aggregator.adapter import Unknown
+from aggregator.adapter.values import as_text
 
-from .._shared.values import as_text
 from .lines import Line, Payload
 
 _LINES = """session_meta turn_context token_usage_record compacted world_state

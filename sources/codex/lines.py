@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from .._shared.tool_text import describe_input
-from .._shared.values import as_fields, as_text, decode, dig
+from aggregator.adapter.calls import describe_input
+from aggregator.adapter.values import as_fields, as_text, decode, dig
 
 _NotAnObject = str | int | float | bool | list[Any] | None
 

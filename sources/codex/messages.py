@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from aggregator.adapter import ObservationType
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.values import as_fields, as_text
 from .lines import Labels, Payload, joined, parsed, sequence, texts
 
 Passage = tuple[ObservationType, str]

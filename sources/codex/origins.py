@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from aggregator.adapter import Session, parse_time
+from aggregator.adapter.values import as_fields, as_text, dig
 
-from .._shared.values import as_fields, as_text, dig
 from .lines import Line, Payload, number
 
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-")

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from aggregator.adapter import Edit
+from aggregator.adapter.calls import describe_input
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.tool_text import describe_input
-from .._shared.values import as_fields, as_text
 from .lines import Payload, joined, number, parsed, sequence, texts
 
 _HEADER = re.compile(

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
+from aggregator.adapter.values import as_fields, as_objects, as_text
+
 from .._shared.files import side_file
 from .._shared.loose_transcripts import SUFFIXES
-from .._shared.values import as_fields, as_objects, as_text
 
 _FOLDERS = ("sessions", "archived_sessions")
 _SEGMENT = re.compile(r"rollout-.*-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})_[0-9a-f-]{36}\.")

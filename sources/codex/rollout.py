@@ -8,8 +8,8 @@ from msgspec import field
 from msgspec.structs import replace
 
 from aggregator.adapter import Item, LinePosition, Observation, Session, parse_time
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.values import as_fields, as_text
 from .known import unknown_types
 from .lines import Labels, Line, Payload, number, texts
 from .messages import (

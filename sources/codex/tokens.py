@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from aggregator.adapter import Usage
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.values import as_fields, as_text
 from .lines import Payload, number
 from .recorder import Recorder
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from aggregator.adapter import Observation
+from aggregator.adapter.values import as_fields, as_text
 
-from .._shared.values import as_fields, as_text
 from .calls import Call, Calls, ended_call
 from .code_mode import Run, start_run
 from .inputs import call_arguments, call_input, call_name

@@ -3,12 +3,11 @@
 from typing import Any
 
 from aggregator.adapter import FileUse, Tool, parse_time
+from aggregator.adapter.calls import PATCH_START, describe_call, is_shell
+from aggregator.adapter.values import Fields, as_fields, as_list, as_objects, as_text, decode, dig
 
 from .._shared.editors import uri_path
-from .._shared.patches import PATCH_START
-from .._shared.tool_calls import describe_call, is_shell
 from .._shared.turns import Turns
-from .._shared.values import Fields, as_fields, as_list, as_objects, as_text, decode, dig
 
 _USER = (1, "user")
 _FAILED = ("error", "cancelled", "rejected")

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from aggregator.adapter import Item, Problem, Session, Unit, open_database, parse_time
+from aggregator.adapter.values import Fields, as_fields, as_objects, as_text, decode, dig, digest
 
 from .._shared.databases import has_table, stored_item
 from .._shared.editors import workspace_folder
 from .._shared.turns import Turns
-from .._shared.values import Fields, as_fields, as_objects, as_text, decode, dig, digest
 from .bubbles import model_name, read_bubble
 from .projects import Workspaces, folder_from_files
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from aggregator.adapter import AggregatorError, database_unit, open_database
+from aggregator.adapter.calls import describe_call
+from aggregator.adapter.values import Fields, as_fields, as_objects, as_text, decode, dig
 
 from .._shared.databases import STATE, stored_item
 from .._shared.editors import uri_path, workspace_folder
 from .._shared.files import entries, side_file
-from .._shared.tool_calls import describe_call
-from .._shared.values import Fields, as_fields, as_objects, as_text, decode, dig
 
 _ROOTED = re.compile(r"[\\/]|[A-Za-z]:")
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from aggregator.adapter import Item, Session, Unit, open_database, parse_time
+from aggregator.adapter.calls import describe_input
+from aggregator.adapter.values import Fields, as_blocks, as_fields, as_text, block_text, decode, dig
 
 from .._shared.databases import has_table
 from .._shared.files import side_file
-from .._shared.tool_text import describe_input
 from .._shared.turns import Turns
-from .._shared.values import Fields, as_blocks, as_fields, as_text, block_text, decode, dig
 from .projects import ancestors
 from .transcripts import paths_named, read_messages
 

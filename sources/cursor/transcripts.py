@@ -10,10 +10,18 @@ from typing import Any
 from dateutil.parser import parse
 
 from aggregator.adapter import Item, JsonLines, Problem, Session, Unit, read_utf8
+from aggregator.adapter.calls import describe_call
+from aggregator.adapter.values import (
+    Fields,
+    as_blocks,
+    as_fields,
+    as_objects,
+    as_text,
+    block_text,
+    dig,
+)
 
-from .._shared.tool_calls import describe_call
 from .._shared.turns import Turns
-from .._shared.values import Fields, as_blocks, as_fields, as_objects, as_text, block_text, dig
 from .projects import folder_of_slug
 
 Message = tuple[object, list[Fields]]

@@ -20,7 +20,7 @@ Steps = Generator[Record | Problem | None, None, T]
 
 GONE = (404, 410)
 NOT_OFFERED = (*GONE, 403, 422)
-"""A token may lack the permission for checks, and a commit may have been collected."""
+"""A token may lack the permission for commits, and a commit may have been collected."""
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _SEARCH_WINDOW_SECONDS = 65

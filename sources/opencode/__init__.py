@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from aggregator.adapter import Adapter, Item, Problem, Unit, open_database
 
@@ -11,8 +11,6 @@ from .._shared.databases import Databases
 from .._shared.files import entries, may_exist
 from .conversation import read_session
 from .storage import Database, FileTree
-
-_DATABASE = "opencode.db"
 
 
 class Opencode(Adapter):
@@ -24,6 +22,12 @@ class Opencode(Adapter):
     start_command = "opencode --prompt {prompt}"
     version = 2
     variables = ("XDG_DATA_HOME", "OPENCODE_DB")
+    program = "opencode"
+    """The name of its folder and of its database."""
+    own_tools: ClassVar[tuple[str, ...]] = tuple(
+        "apply_patch plan_enter plan_exit lsp_diagnostics lsp_hover".split()
+    )
+    """Those with an underscore in their name, which otherwise marks an MCP tool."""
 
     @cached_property
     def _listings(self) -> Databases:
@@ -48,23 +52,23 @@ class Opencode(Adapter):
         if session_id := _session_id(unit):
             with open_database(unit.path) as connection:
                 # Gathered first, since only closing tells whether the rows can be trusted.
-                items = list(read_session(Database(connection), session_id, cursor))
+                items = list(read_session(Database(connection), session_id, cursor, self.own_tools))
             yield from items
         else:
-            yield from read_session(FileTree(unit.path.parents[2]), unit.id, cursor)
+            yield from read_session(FileTree(unit.path.parents[2]), unit.id, cursor, self.own_tools)
 
     def _folders(self) -> list[Path]:
         shared = self.machine.folders(".local/share", variable="XDG_DATA_HOME")
-        return [folder / "opencode" for folder in shared] + self.machine.flatpak_folders(
-            "data/opencode"
-        )
+        sandboxed = self.machine.flatpak_folders(f"data/{self.program}")
+        return [folder / self.program for folder in shared] + sandboxed
 
     def _databases(self) -> list[Path]:
-        chosen = self.machine.variables.get("OPENCODE_DB", ())
+        chosen = self.machine.variables.get(f"{self.program.upper()}_DB", ())
         paths = []
         for folder in self._folders():
             listed = [entry for entry in entries(folder) if isinstance(entry, Path)]
-            paths += [folder / _DATABASE, *(one for one in listed if one.match("opencode-*.db"))]
+            paths.append(folder / f"{self.program}.db")
+            paths += [one for one in listed if one.match(f"{self.program}-*.db")]
             paths += [folder / name for name in chosen]
         return list(dict.fromkeys(paths))
 

@@ -1,16 +1,15 @@
 """One session's messages and parts as items. Rows change in place, so all are read each time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import msgspec
 
-from aggregator.adapter import Abandoned, Cursor, Item, Session, parse_time
+from aggregator.adapter import Abandoned, Cursor, Item, Recorder, Session, parse_time
+from aggregator.adapter.values import Fields, as_fields, as_list, as_text, dig
 
-from .._shared.recorder import Recorder
 from .._shared.typed_text import answer_text, refusal_feedback
-from .._shared.values import Fields, as_fields, as_list, as_text, dig
 from .storage import Database, FileTree, created
 
 _UNTITLED = re.compile(r"(New|Child) session - \d{4}-")
@@ -23,7 +22,6 @@ _ENVELOPE = re.compile(
     re.S,
 )
 _SUBAGENT_ENVELOPE = re.compile(r"<(subagent) [^\n]*\n(.*)\n</subagent>\s*", re.S)
-_OWN_TOOLS = ("apply_patch", "plan_enter", "plan_exit", "lsp_diagnostics", "lsp_hover")
 
 
 class _Memory(msgspec.Struct):
@@ -34,7 +32,9 @@ class _Memory(msgspec.Struct):
     """The message that an undo went back to, and the first and last key from there on."""
 
 
-def read_session(storage: Database | FileTree, name: str, cursor: Any) -> Iterator[Item]:
+def read_session(
+    storage: Database | FileTree, name: str, cursor: Any, own_tools: Container[str]
+) -> Iterator[Item]:
     memory = msgspec.convert(cursor, _Memory | None) or _Memory()
     if cursor is None:
         yield Cursor(None)
@@ -49,7 +49,7 @@ def read_session(storage: Database | FileTree, name: str, cursor: Any) -> Iterat
         if memory.origin:
             messages = [one for one in messages if not 0 < created(one) < created(session)]
         yield _describe(session, memory.origin)
-        yield from _read_messages(storage, session, messages, memory)
+        yield from _read_messages(storage, session, messages, memory, own_tools)
     yield from storage.problems
     yield Cursor(memory)
 
@@ -69,7 +69,11 @@ def _describe(session: Fields, origin: str | None) -> Session:
 
 
 def _read_messages(
-    storage: Database | FileTree, session: Fields, messages: list[Fields], memory: _Memory
+    storage: Database | FileTree,
+    session: Fields,
+    messages: list[Fields],
+    memory: _Memory,
+    own_tools: Container[str],
 ) -> Iterator[Item]:
     recorder = Recorder(session["id"], as_text(session.get("directory")) or None)
     starts = {}
@@ -77,7 +81,7 @@ def _read_messages(
     for message in messages:
         starts[message["id"]] = len(recorder.keys)
         recorder.ts = parse_time(created(message) or None)
-        parts = storage.parts(message)
+        parts = [_with_tool_name(part, own_tools) for part in storage.parts(message)]
         if message.get("role") == "user":
             is_own_command = any(part.get("text") == _OWN_COMMAND for part in parts)
             yield from _request(recorder, message["id"], parts, bool(session.get("parentID")))
@@ -146,17 +150,18 @@ def _part(recorder: Recorder, part: Fields) -> Iterator[Item]:
         case "reasoning":
             yield from recorder.say(part["id"], "thinking", part.get("text"))
         case "tool" if state.get("status") != "pending":  # its input is still arriving
-            yield from recorder.call(part["id"], _tool_name(part), state.get("input"))
+            yield from recorder.call(part["id"], part.get("tool"), state.get("input"))
             if state.get("status") in ("completed", "error"):
                 recorder.ts = parse_time(times.get("end")) or recorder.ts
                 yield from _result(recorder, part["id"], part.get("tool"), state)
 
 
-def _tool_name(part: Fields) -> str:
+def _with_tool_name(part: Fields, own_tools: Container[str]) -> Fields:
     """An MCP tool is called SERVER_TOOL, and few of opencode's own have an underscore."""
     name = as_text(part.get("tool"))
     server, _, tool = name.partition("_")
-    return f"mcp__{server}__{tool}" if tool and server != "mcp" and name not in _OWN_TOOLS else name
+    is_mcp = tool and server != "mcp" and name not in own_tools
+    return part | {"tool": f"mcp__{server}__{tool}"} if is_mcp else part
 
 
 def _result(recorder: Recorder, key: str, tool: object, state: Fields) -> Iterator[Item]:

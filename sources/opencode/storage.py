@@ -9,10 +9,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from aggregator.adapter import Problem, Unit, file_unit, parse_time, walk_files
+from aggregator.adapter.values import (
+    Fields,
+    as_count,
+    as_fields,
+    as_objects,
+    as_text,
+    decode,
+    dig,
+    digest,
+)
 
 from .._shared.databases import has_table
 from .._shared.files import entries, side_file
-from .._shared.values import Fields, as_count, as_fields, as_objects, as_text, decode, dig, digest
 from .version2 import convert
 
 # Parts change in place, but only in the latest messages. Reading every part's time is slow.

@@ -1,6 +1,6 @@
 """opencode 2's messages, rewritten as the messages and parts of the version before."""
 
-from .._shared.values import Fields, as_fields, as_objects, as_text, block_text, dig
+from aggregator.adapter.values import Fields, as_fields, as_objects, as_text, block_text, dig
 
 _REFUSAL = "The user rejected permission to use this tool call with the following feedback: "
 

@@ -16,12 +16,12 @@ from aggregator.adapter import (
     open_database,
     open_member,
 )
+from aggregator.adapter.values import Fields, as_fields, as_objects, as_text, decode
 
 from .._shared.databases import STATE, Databases, item_units, stored_item
 from .._shared.editors import VARIABLES, VS_CODE, user_folders, workspace_folder
 from .._shared.files import best_copies, in_subfolders, json_file
 from .._shared.imports import units_opening_with
-from .._shared.values import Fields, as_fields, as_objects, as_text, decode
 from .chat import read_chat
 from .events import read_event_log
 from .exports import export_id, is_export

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from aggregator.adapter import FileUse, Tool
+from aggregator.adapter.calls import describe_call, file_action, is_shell
+from aggregator.adapter.values import Fields, as_fields, as_list, as_objects, as_text, dig
 
 from .._shared.editors import uri_path
-from .._shared.tool_calls import describe_call, file_action, is_shell
-from .._shared.values import Fields, as_fields, as_list, as_objects, as_text, dig
 
 _MODEL_NAMES = {
     "copilot_replaceString": "replace_string_in_file",

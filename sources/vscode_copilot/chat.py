@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from aggregator.adapter import FileUse, Session, Tool, parse_time
+from aggregator.adapter.calls import file_action
+from aggregator.adapter.values import Fields, as_fields, as_list, as_objects, as_text, dig
 
 from .._shared.editors import uri_path
-from .._shared.tool_calls import file_action
 from .._shared.turns import Turns
 from .._shared.typed_text import answer_text
-from .._shared.values import Fields, as_fields, as_list, as_objects, as_text, dig
 from .calls import Call, pair_calls
 
 _INVOCATION = "toolInvocationSerialized"

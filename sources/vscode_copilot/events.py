@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from aggregator.adapter import Item, Observation, Session
+from aggregator.adapter import Item, Observation, Session, replay_log
 
 from .._shared.copilot_events import EventReader
-from .._shared.replay import replay_log
 from .._shared.turns import Turns
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from .._shared.values import Fields, as_objects, as_text, dig
+from aggregator.adapter.values import Fields, as_objects, as_text, dig
 
 _FIRST_REQUEST_BYTES = 4 * 1024 * 1024
 """How far into a chat's file its first request is looked for. Drafts may come before it."""

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from aggregator.adapter import Problem, read_utf8
-
-from .._shared.values import Fields, as_fields, as_list, decode
+from aggregator.adapter.values import Fields, as_fields, as_list, decode
 
 _START, _SET, _PUSH, _DELETE = range(4)
 

@@ -1,8 +1,8 @@
 """Edits become text, and are read back from it."""
 
 from aggregator.adapter import Edit, FileUse, Observation, Tool
+from aggregator.adapter.calls import describe_call
 from aggregator.adapter.edits import read_edits, with_edits_as_text
-from aggregator.sources._shared.tool_calls import describe_call
 
 
 def test_each_edit_comes_back_as_it_was_given():

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from aggregator.adapter import Abandoned, FileUse, Machine, Observation, Problem, Session, Usage
-from aggregator.sources._shared.tool_calls import describe_call
+from aggregator.adapter.calls import describe_call
 from aggregator.sources.copilot_cli import CopilotCli
 from aggregator.sources.gemini_cli import GeminiCli
 from aggregator.sources.pi import Pi

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aggregator.sources._shared.shell import shell_tool
+from aggregator.adapter.calls import shell_tool
 
 
 @pytest.mark.parametrize(

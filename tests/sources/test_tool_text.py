@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aggregator.sources._shared.tool_text import absolute_path, describe_input, edit_text
+from aggregator.adapter.calls import absolute_path, describe_input, edit_text
 
 
 def test_input_is_named_lines_without_escapes():

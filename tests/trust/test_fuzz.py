@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from aggregator import AggregatorError
 from aggregator.adapter import Problem, Unit, Unknown
+from aggregator.adapter.calls import patch_input
 from aggregator.admin.backup import MANIFEST, manifest_of
 from aggregator.config import load_config
 from aggregator.ingest.normaliser import Normaliser
@@ -23,7 +24,6 @@ from aggregator.notes.folder import NoteFolder
 from aggregator.sources._shared.front_matter import split_front_matter
 from aggregator.sources._shared.html import html_text
 from aggregator.sources._shared.json_stream import array_items
-from aggregator.sources._shared.patches import patch_input
 from aggregator.sources.codex.javascript import read_script
 from aggregator.sources.mail.mbox import envelopes
 from aggregator.text.masking import Masker

@@ -31,6 +31,7 @@ from aggregator.admin.adapters.declarations import declaration_faults, filter_ke
 from aggregator.admin.adapters.failures import failure
 from aggregator.admin.adapters.reads import Read, Stored, difference, stored
 from aggregator.admin.adapters.report import Fault, Report
+from aggregator.admin.adapters.support import Support
 
 MAX_CURSORS = 100
 """Of one unit. Each costs a read of the rest, so of more, this many are chosen evenly."""
@@ -74,6 +75,7 @@ class Checker:
         self._on_items = on_items
         self._doing = ""
         self._records: dict[str, Record] = {}
+        self._support = Support()
         self.report = Report(subject.name)
 
     def run(self) -> Report:
@@ -97,10 +99,11 @@ class Checker:
         units = sorted(self._units(adapter, twin), key=lambda unit: -unit.modified.timestamp())
         if self._limit is not None and len(units) > self._limit:
             self._note(f"Of {len(units):,} units, the newest {self._limit:,} are checked.")
-        self._records = {}
+        self._records, self._support = {}, Support()
         for unit in units[: self._limit]:
             with self._guard(unit.id):
                 self._check_unit(adapter, twin, unit)
+        self.report.gaps += self._support.gaps(adapter)
 
     def _units(self, adapter: Adapter[Any], twin: Adapter[Any]) -> list[Unit]:
         method = "recognise()" if self._subject.paths else "units()"
@@ -174,6 +177,7 @@ class Checker:
         if self._add(faults, unit.id) and any(fault.check != "zoned-times" for fault in faults):
             return False
         self._add(items.session_faults(whole.items), unit.id)
+        self._support.add(unit, whole.items)
         saved = msgspec.json.encode(whole.last_cursor)
         for item in whole.items:
             if isinstance(item, Problem):

@@ -35,11 +35,21 @@ class Fault(Struct):
     count: int = 1
 
 
+class Gap(Struct):
+    """Something that an adapter does not give, and what will not work without it."""
+
+    tools: tuple[str, ...]
+    cause: str
+    remedy: str
+
+
 class Report(Struct):
     """The result of checking an adapter: what was read, and its faults."""
 
     adapter: str
     faults: list[Fault] = []
+    gaps: list[Gap] = []
+    """These are no faults: the agent may not record such a thing."""
     notes: list[str] = []
     """What is worth knowing and is not the adapter's fault, such as a broken line in its input."""
     looked_in: list[str] = []
@@ -68,6 +78,10 @@ class Report(Struct):
                 more = f" (and {fault.count - 1:,} more)" if fault.count > 1 else ""
                 yield f"  In {fault.where}{more}"
             yield f"  Fix: {fault.remedy}"
+        for gap in self.gaps:
+            yield f"will not work: {', '.join(gap.tools)}"
+            yield f"  {gap.cause}"
+            yield f"  Fix: {gap.remedy}"
         yield from (f"note: {note}" for note in self.notes)
         verdict = counted(len(self.faults), "fault") if self.faults else "no faults"
         if self.units:

@@ -59,7 +59,7 @@ def author(tmp_path_factory):
 @pytest.mark.parametrize("name", NEW)
 def test_a_new_package_passes_the_check_as_it_is(author, name):
     report = author.json("adapter", "check", name)
-    assert (report["ok"], report["units"]) == (True, 1)
+    assert (report["ok"], report["units"], report["gaps"]) == (True, 1, [])
     assert report["grown"] == (NEW[name] == "sessions")
     assert "sample_home" in report["notes"][0]
     assert not author.data.exists()
@@ -193,7 +193,7 @@ def test_the_guides_class_is_the_one_that_a_new_package_names(scratch):
 
 
 def test_the_guide_names_the_whole_interface():
-    guide = (REPOSITORY / "docs" / "adapters.md").read_text(encoding="utf-8")
+    guide = "".join(page.read_text(encoding="utf-8") for page in REPOSITORY.glob("docs/adapter*"))
     members = [name for name in {*vars(Adapter), *Adapter.__annotations__} if name[0] != "_"]
     names = [*aggregator.adapter.__all__, *members, *Check.__args__]
     assert [name for name in names if f"`{name}" not in guide] == []

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from aggregator.adapter import Edit, Tool, file_uses
-
-from .tool_text import absolute_path
+from aggregator.adapter.calls.text import absolute_path
+from aggregator.adapter.edits import file_uses
+from aggregator.model import Edit, Tool
 
 _CANDIDATE = re.compile(r"\b(?:rm|mv)\s")
 _HERE_DOCUMENT = re.compile(

@@ -47,6 +47,12 @@ def edit_text(path: str, old: str, new: str) -> str:
     return "\n".join(lines)
 
 
+def hunks(unified_diff: str) -> str:
+    """A unified diff of one file as an `Edit` takes it: from its first `@@` line on."""
+    start = re.search("^@@", unified_diff, re.MULTILINE)
+    return unified_diff[start.start() :].rstrip("\n") if start else ""
+
+
 def _lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 

@@ -1,13 +1,16 @@
 """The shell and file tools that most agents have, which differ only in their names."""
 
 import re
+from typing import Literal
 
-from aggregator.adapter import Edit, FileAction, FileUse, Tool, describe_edits
+from aggregator.adapter.calls.patches import is_patch, patch_input
+from aggregator.adapter.calls.shell import shell_tool
+from aggregator.adapter.calls.text import absolute_path, describe_input, edit_text
+from aggregator.adapter.edits import describe_edits
+from aggregator.adapter.values import Fields, as_fields, as_list, as_objects, as_text, decode, dig
+from aggregator.model import Edit, FileAction, FileUse, Tool
 
-from .patches import is_patch, patch_input
-from .shell import shell_tool
-from .tool_text import absolute_path, describe_input, edit_text
-from .values import Fields, as_fields, as_list, as_objects, as_text, decode, dig
+ToolKind = Literal["shell", "read", "write", "edit", "delete"]
 
 _SHELLS = frozenset(
     "bash powershell shell run_shell_command run_in_terminal run_terminal_cmd run_terminal_command"
@@ -34,9 +37,9 @@ _MCP_NAME = re.compile(r"mcp_([^_]+)_(.+)|(?!mcp__)(.+?)__(.+)")
 # The names that each argument goes by.
 _PATH = (
     "path filePath file_path absolute_path absolutePath target_file targetFile"
-    " relativeWorkspacePath target_notebook"
+    " relativeWorkspacePath target_notebook filepath"
 )
-_CONTENT = "content file_text contents code_edit diff streamingContent"
+_CONTENT = "content file_text contents code_edit diff streamingContent changes"
 _OLD = "old_string oldString old_str oldText old_text search"
 _NEW = "new_string newString new_str newText new_text replace"
 _SEVERAL = "edits replacements files file_paths paths"
@@ -52,13 +55,20 @@ def is_shell(name: str) -> bool:
     return _VERSION.sub("", name) in _SHELLS
 
 
-def describe_call(name: str, arguments: object, cwd: str | None) -> tuple[Tool, str]:
-    """A call's tool and text. Its arguments may be an object, JSON text or free text."""
+def describe_call(
+    name: str, arguments: object, cwd: str | None, kind: ToolKind | None = None
+) -> tuple[Tool, str]:
+    """A call's tool and text. Its arguments may be an object, JSON text or free text.
+
+    `kind` says what the tool does, if its name is not a usual one.
+    """
     given = decode(arguments)
     rest = dict(given) if isinstance(given, dict) else {"input": arguments}
     action = file_action(_take(rest, "command") if name == "str_replace_editor" else name)
+    if kind and kind != "shell":
+        action = kind
     tool, parts = Tool(name), []
-    if is_shell(name) and (command := _take_command(rest)):
+    if (kind == "shell" or is_shell(name)) and (command := _take_command(rest)):
         folder = absolute_path(_take(dict(rest), _FOLDER), cwd) or cwd
         tool = shell_tool(name, command, folder)
         parts = [command, _take(rest, "description explanation")]

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from aggregator.adapter import parse_json
+from aggregator.adapter.files import parse_json
 
 Fields = dict[str, Any]
 
@@ -63,6 +63,7 @@ def decode(value: object) -> Any:
 
 
 def digest(*values: object) -> str:
+    """A short key for an event that has no id, which is the same in every process."""
     return hashlib.blake2b(msgspec.json.encode(values), digest_size=8).hexdigest()
 
 

@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from aggregator.adapter import Edit, EditAction, Tool, describe_edits, file_uses
-
-from .tool_text import absolute_path
+from aggregator.adapter.calls.text import absolute_path
+from aggregator.adapter.edits import describe_edits, file_uses
+from aggregator.model import Edit, EditAction, Tool
 
 PATCH_START = "*** Begin Patch"
 PATCH_END = "*** End Patch"

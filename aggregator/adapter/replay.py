@@ -6,16 +6,20 @@ from typing import Any, Protocol
 
 import msgspec
 
-from aggregator.adapter import Cursor, Item, JsonLines, LinePosition, Problem, read_utf8
-
-from .values import Fields, decode
+from aggregator.adapter.files import read_utf8
+from aggregator.adapter.jsonl import JsonLines, LinePosition
+from aggregator.adapter.values import Fields, decode
+from aggregator.model import Cursor, Item, Problem
 
 _CURSOR_BYTES = 2 * 1024 * 1024
 _UNRECOGNISED = "Nothing in this file looks like a session. A newer aggregator may read it."
 
 
-class Reader(Protocol):
+class LogReader(Protocol):
+    """Turns each JSON object of one file into items."""
+
     is_recognised: bool
+    """Whether any object so far was of its format. If none is, `status` names the file."""
 
     def read(self, line: Fields) -> Iterable[Item]: ...
 
@@ -25,7 +29,7 @@ class _Progress(msgspec.Struct, frozen=True):
     records: int = 0
 
 
-def replay_log(path: Path, cursor: Any, reader: Reader) -> Iterator[Item]:
+def replay_log(path: Path, cursor: Any, reader: LogReader) -> Iterator[Item]:
     """What the lines after `cursor` add.
 
     The reader is given the earlier lines too, so the cursor need not hold what it knows.
@@ -54,7 +58,7 @@ def replay_log(path: Path, cursor: Any, reader: Reader) -> Iterator[Item]:
         yield Cursor(_Progress(lines.position, records))
 
 
-def replay_document(path: Path, reader: Reader) -> Iterator[Item]:
+def replay_document(path: Path, reader: LogReader) -> Iterator[Item]:
     """All of a file that its program rewrites at each change."""
     yield Cursor(None)
     text = read_utf8(path)
