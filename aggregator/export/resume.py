@@ -19,6 +19,11 @@ from aggregator.text.external import printable
 _PLAIN = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
+def is_plain_id(name: str) -> bool:
+    """A program might take any other for an option."""
+    return bool(_PLAIN.fullmatch(name))
+
+
 def transcript_of(context: RequestContext, session: SessionRow) -> str | None:
     """The file that was last read, or one that is named for the session: Codex moves its files."""
     where: Where = {"source": session.source, "unit": Contains(session.session_id)}
@@ -47,7 +52,7 @@ def resume(context: RequestContext, engine: Engine, session: SessionRow) -> Resu
         if source.transcript_layout and holding(engine.store.archive, [session]):
             instead = f"`aggregator restore {shlex.quote(name)}` puts it back. {instead}"
         raise AggregatorError(f"The session's file is gone: {session.unit}.", instead)
-    if not _PLAIN.fullmatch(name):  # the program might take it for an option
+    if not is_plain_id(name):
         raise AggregatorError(f"'{name}' is not an id that {session.source} gives.", instead)
     arguments = [
         word.replace("{id}", name).replace("{file}", transcript)

@@ -10,7 +10,7 @@ from aggregator.reader import Reader
 from aggregator.replies import Fields, KeyHelp, SourceSummary, for_agent, labels
 from aggregator.tools.tool import Tool
 
-_TAGS = 10
+_TAGS = 8
 _PROJECTS = 6
 _NOT_OBVIOUS = ("from", "project", "top", "active", "scope", "like")
 

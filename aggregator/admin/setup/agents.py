@@ -196,19 +196,75 @@ class Opencode(Agent):
 
     @property
     def config_path(self) -> Path:
-        plain = self._xdg_config() / "opencode/opencode.json"
+        plain = self._xdg_config() / self.programs[0] / f"{self.programs[0]}.json"
         commented = plain.with_suffix(".jsonc")
         return self._chosen(self.variable) or (commented if os.path.exists(commented) else plain)
 
     @property
     def folders(self) -> list[Path]:
         data = self._chosen("XDG_DATA_HOME") or self.home / ".local/share"
-        return [self.config_path.parent, data / "opencode"]
+        return [self.config_path.parent, data / self.programs[0]]
 
     def _command_fields(self, words: list[str]) -> dict[str, Any]:
         return {"command": words}
 
 
+class Kilo(Opencode):
+    title, programs, variable = "Kilo Code", ("kilo",), "KILO_CONFIG"
+
+
+class _InOwnFolder(Agent):
+    """One whose list of servers is a file in a folder of its own, which its variable moves."""
+
+    usual_folder: str
+    file = "mcp.json"
+    transport: str | None = None
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self._chosen(self.variable) or self.home / self.usual_folder]
+
+    @property
+    def config_path(self) -> Path:
+        return self.folders[0] / self.file
+
+
+class QwenCode(_InOwnFolder):
+    title, programs, variable = "Qwen Code", ("qwen",), "QWEN_HOME"
+    usual_folder, file = ".qwen", "settings.json"
+
+
+class KimiCode(_InOwnFolder):
+    """Kimi Code. Its forerunner has the same command, and another folder."""
+
+    title, programs, variable = "Kimi Code", (), "KIMI_CODE_HOME"
+    usual_folder = ".kimi-code"
+
+
+class Droid(_InOwnFolder):
+    title, programs = "Droid", ("droid",)
+    usual_folder, transport = ".factory", "stdio"
+
+
+class OpenHands(_InOwnFolder):
+    title, programs, variable = "OpenHands", ("openhands",), "OPENHANDS_PERSISTENCE_DIR"
+    usual_folder = ".openhands"
+
+
+class Continue(_InOwnFolder):
+    """Continue's editor extensions. Its command line does not read this file."""
+
+    title, programs, variable = "Continue", (), "CONTINUE_GLOBAL_DIR"
+    usual_folder, file = ".continue", f"mcpServers/{NAME}.json"
+
+
+# fmt: off
+_KINDS = (
+    ClaudeCode, Codex, GeminiCli, CopilotCli, Cursor, VsCode, Opencode, Pi,
+    Kilo, QwenCode, KimiCode, Droid, OpenHands, Continue,
+)
+# fmt: on
+
+
 def known_agents(home: Path, environ: Mapping[str, str]) -> list[Agent]:
-    kinds = (ClaudeCode, Codex, GeminiCli, CopilotCli, Cursor, VsCode, Opencode, Pi)
-    return [kind(home, environ) for kind in kinds]
+    return [kind(home, environ) for kind in _KINDS]

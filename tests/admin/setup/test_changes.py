@@ -123,6 +123,12 @@ def test_each_agent_gets_its_own_shape_and_undo_removes_what_was_made(tmp_path):
         "Cursor": {"mcpServers": stdio},
         "VS Code": {"servers": stdio},
         "opencode": {"mcp": {"aggregator": local}},
+        "Kilo Code": {"mcp": {"aggregator": local}},
+        "Qwen Code": {"mcpServers": {"aggregator": plain}},
+        "Kimi Code": {"mcpServers": {"aggregator": plain}},
+        "Droid": {"mcpServers": stdio},
+        "OpenHands": {"mcpServers": {"aggregator": plain}},
+        "Continue": {"mcpServers": {"aggregator": plain}},
     }
     assert all(one.is_present and one.is_registered for one in registrations(tmp_path, {}))
     for agent in reversed(agents):

@@ -155,7 +155,7 @@ def test_what_a_network_source_skips_is_not_called_a_file(scratch):
         ("search retry --page", ["--page-size", "--page-token"]),
         ("search --json retry pro", ["project:"]),
         ("search -ty", ["-type:"]),
-        ("search source:co", ["source:codex", "source:copilot-cli"]),
+        ("search source:co", ["source:codex", "source:continue", "source:copilot-cli"]),
         ("search kind:user,th", ["kind:user,thinking"]),
         ("search ", [f"{name}:" for key in KEYS for name in (key.name, *key.aliases)]),
     ],
