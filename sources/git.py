@@ -129,8 +129,9 @@ class Git(Adapter[GitSettings]):
 
     def _reach(self, repository: Repository) -> str:
         """Changes when commits that were read or passed over might now be read differently."""
-        shallow = file_unit(repository.git_folder / "shallow")
-        return f"{self.settings.max_commits} {repository.names} {shallow and shallow.fingerprint}"
+        files = (repository.git_folder / "shallow", repository.project / ".mailmap")
+        marks = [unit and unit.fingerprint for unit in map(file_unit, files)]
+        return f"{self.settings.max_commits} {repository.names} {marks}"
 
     def _record(
         self, commit: Commit, repository: Repository, branch: str | None, me: str, is_own: bool
@@ -151,5 +152,8 @@ class Git(Adapter[GitSettings]):
             branch=branch,
             third_party=not (is_own or mine),
             keys={"author": commit.author, "repo": repository.names[0]},
-            hidden_keys={"author": (commit.email, *mine), "repo": repository.names[1:]},
+            hidden_keys={
+                "author": (commit.email, *commit.signed_as, *mine),
+                "repo": repository.names[1:],
+            },
         )

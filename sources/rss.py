@@ -14,10 +14,10 @@ import msgspec
 from pydantic import AliasChoices, Field
 
 from aggregator.adapter import AggregatorError, Cursor, FilterKey, Item, Problem, Record, Unit
+from aggregator.adapter.values import text_digest
 
 from ._shared.html import html_text
 from ._shared.settings import ONE_OR_MANY, Interval, NetworkAdapter, NetworkSettings
-from ._shared.values import text_digest
 
 MAX_BYTES = 20_000_000
 
@@ -153,7 +153,9 @@ def _records(parsed: Any, feed: _Feed, base: str) -> Iterator[Record]:
         body = body or _text(entry.get("summary_detail"))
         if not given or uses[given] > 1:
             given += f"#{text_digest(subject or body)}"
-        author = entry.get("author_detail", {}).get("name") or entry.get("author")
+        author = _author(entry)
+        if parsed.get("version", "").startswith("atom"):  # RFC 4287, 4.2.1
+            author = author or _author(entry.get("source", {})) or _author(parsed.feed)
         keys = {"feed": feed.name or title or feed.host, "author": author}
         times = dict(entry)  # feedparser warns when it stands one time in for the other
         yield Record(
@@ -167,6 +169,10 @@ def _records(parsed: Any, feed: _Feed, base: str) -> Iterator[Record]:
             keys={key: value for key, value in keys.items() if value},
             hidden_keys={"feed": (title, feed.host)},
         )
+
+
+def _author(element: Any) -> str:
+    return str(element.get("author_detail", {}).get("name") or element.get("author") or "")
 
 
 def _text(detail: Mapping[str, str] | None) -> str:

@@ -137,7 +137,10 @@ class GitHubServer(Loopback):
                 count = int(bool(thing.status))
                 return 200, {}, {"state": thing.status or "pending", "total_count": count}
         runs = [
-            {"status": "completed" if end else "queued", "conclusion": end} for end in thing.runs
+            end
+            if isinstance(end, dict)
+            else {"status": "completed" if end else "queued", "conclusion": end}
+            for end in thing.runs
         ]
         status, headers, page = self._page(request, runs)
         return status, headers, {"check_runs": page}

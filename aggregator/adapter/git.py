@@ -8,8 +8,10 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +36,7 @@ _ENVIRONMENT = {
     "LC_ALL": "C",
 }
 _SETTINGS = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "log.showSignature=false")
-_FIELDS = ("%H", "%S", "%an", "%ae", "%at", "%ct", "%s", "%B")
+_FIELDS = ("%H", "%S", "%aN", "%aE", "%an", "%ae", "%at", "%ct", "%s", "%B")
 _LOG = (
     *"log -z --root --name-only --encoding=UTF-8 --ignore-missing --no-color --no-notes".split(),
     *"--no-ext-diff --no-textconv --no-renames".split(),
@@ -50,12 +52,15 @@ class Commit(NamedTuple):
     tip: str
     """The revision that it was reached from."""
     author: str
+    """This and `email` are as the repository's mailmap gives them."""
     email: str
     authored: datetime
     committed: datetime
     subject: str
     message: str
     files: list[str]
+    signed_as: tuple[str, ...] = ()
+    """The name and address in the commit itself, where they differ."""
 
     def as_text(self) -> str:
         """The body of its record."""
@@ -82,7 +87,16 @@ def git_program() -> str | None:
     """Never one in the current folder, which may be a stranger's checkout."""
     folders = f"{os.environ.get('PATH', '')}{os.pathsep}{os.defpath}".split(os.pathsep)
     found = (shutil.which("git", path=folder) for folder in folders if os.path.isabs(folder))
-    return next((path for path in found if path and os.path.isabs(path)), None)
+    usable = (path for path in found if path and os.path.isabs(path) and not _is_stub(path))
+    return next(usable, None)
+
+
+@cache
+def _is_stub(program: str) -> bool:
+    """On a Mac without developer tools, running the system's git opens a dialog."""
+    if (sys.platform, program) != ("darwin", "/usr/bin/git"):
+        return False
+    return bool(subprocess.run(["/usr/bin/xcode-select", "-p"], capture_output=True).returncode)
 
 
 class Repository(NamedTuple):
@@ -132,14 +146,22 @@ class Repository(NamedTuple):
         return tips | dict(sorted(branches, key=lambda branch: branch[1] in TRUNKS))
 
     def own_email(self) -> str:
-        return self._run("config", "--default=", "--get", "user.email").strip()
+        """The user's address, as the repository's mailmap gives it."""
+        name, email = (
+            self._run("config", "--default=", "--get", f"user.{key}").strip()
+            for key in ("name", "email")
+        )
+        if not email:
+            return ""
+        mapped = self._run("check-mailmap", "--stdin", given=f"{name} <{email}>\n")
+        return mapped.rpartition("<")[2].strip().removesuffix(">")
 
     def has_own_commit(self, limit: int) -> bool:
         """Whether a commit was made in this clone, or one of the latest has the user's address."""
         reflog = self._run("log", "--walk-reflogs", "--all", "--format=%H %gs").splitlines()
         if any(map(_MADE_HERE.match, reflog)):
             return True
-        authors = self._run("log", "--all", f"-{limit}", "--format=%ae").lower().split()
+        authors = self._run("log", "--all", f"-{limit}", "--format=%aE").lower().split()
         return self.own_email().lower() in authors
 
     def other_author(self, path: str) -> str | None:
@@ -190,10 +212,11 @@ class Repository(NamedTuple):
         # A NUL is the one character that neither a message nor a file's name can hold.
         parts = iter(self._run(*_LOG, *arguments, given=given).split("\0")[1:])
         while len(fields := list(islice(parts, len(_FIELDS)))) == len(_FIELDS):
-            name, tip, author, email, authored, committed, subject, message = fields
+            name, tip, author, email, *signed, authored, committed, subject, message = fields
             files = [file.removeprefix("\n") for file in takewhile(bool, parts)]
             times = _time(authored), _time(committed)
-            yield Commit(name, tip, author, email, *times, subject, message.strip(), files)
+            former = tuple(one for one in signed if one not in (author, email))
+            yield Commit(name, tip, author, email, *times, subject, message.strip(), files, former)
 
     def _run(self, *arguments: str, given: str = "") -> str:
         if not (program := git_program()):

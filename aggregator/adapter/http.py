@@ -22,6 +22,10 @@ PATIENCE_SECONDS = 30.0
 MAX_WAIT_SECONDS = 10.0
 """A server that asks for a longer wait raises `RateLimited`."""
 LATER = "It will be tried again; `aggregator ingest` tries now."
+BAD_PROXY = AggregatorError(
+    "ALL_PROXY, HTTPS_PROXY or HTTP_PROXY is not the address of an HTTP or SOCKS5 proxy.",
+    "Start it with http://, https:// or socks5://, then run `aggregator service stop`.",
+)
 
 _ATTEMPTS = 3
 _FIRST_RETRY_SECONDS = 0.25
@@ -96,10 +100,13 @@ class Http:
                     f"The token for {server} holds a character that no token has.", "Copy it again."
                 )
             sent["Authorization"] = f"Bearer {self._token}"
-        self._client = httpx.Client(
-            headers={**sent, **(headers or {})},
-            mounts={f"all://{host}": None for host in _LOOPBACK},  # never through a proxy
-        )
+        try:
+            self._client = httpx.Client(
+                headers={**sent, **(headers or {})},
+                mounts={f"all://{host}": None for host in _LOOPBACK},  # never through a proxy
+            )
+        except (ValueError, httpx.InvalidURL):  # which would quote the proxy's password
+            raise BAD_PROXY from None
 
     def __enter__(self) -> Self:
         return self

@@ -1,16 +1,21 @@
 """Reading one issue or pull request whole, and noticing when an open pull request changes."""
 
+import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from aggregator.adapter.http import Reply
 
-from .api import GONE, NOT_OFFERED, Api, Steps, decode
-from .payloads import CheckRuns, CombinedStatus, Comment, Commit, Issue, Pull, worst
+from .api import GONE, NOT_OFFERED, Api, Refused, Steps, decode
+from .payloads import UNREADABLE, CheckRuns, CombinedStatus, Comment, Commit, Issue, Pull, worst
 from .records import PullFacts, to_record
 from .state import OpenPull, State, Verdict
 
+_Checks = TypeVar("_Checks", CheckRuns, CombinedStatus)
+_SETTLING_SECONDS = 3 * 86_400
+"""How long a closed pull request's unfinished checks are followed. Some never finish."""
 _DESCRIBING = {"number", "title", "body", "user", "labels", "html_url", "created_at", "updated_at"}
 
 
@@ -44,6 +49,9 @@ class Items:
         `find` gives the item as a search has it, should the detail leave out a part of that.
         """
         before = self._state.open_pulls[identity]
+        if before.until and before.until < time.time():
+            del self._state.open_pulls[identity]
+            return
         reply = yield from self._api.get(before.path, before.validators, GONE)
         if not reply:  # perhaps only out of this token's sight
             return
@@ -83,13 +91,16 @@ class Items:
             )
         return now
 
-    def _verdict(
-        self, path: str, shape: type[CheckRuns] | type[CombinedStatus], before: Verdict
-    ) -> Steps[Verdict]:
-        pages = yield from self._api.pages(path, before.validators, NOT_OFFERED)
+    def _verdict(self, path: str, shape: type[_Checks], before: Verdict) -> Steps[Verdict]:
+        try:
+            pages = yield from self._api.pages(path, before.validators, (*GONE, 422))
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            return Verdict(UNREADABLE)
         if pages and pages[0].is_unchanged:
             return before
-        value = worst(*(decode(page, shape).verdict for page in pages))
+        value = shape.verdict_of([decode(page, shape) for page in pages])
         return Verdict(value, pages[0].validators if len(pages) == 1 else {})  # an ETag is a page's
 
     def _store_pull(self, issue: Issue, identity: str, now: OpenPull, detail: Pull) -> Steps[None]:
@@ -103,7 +114,10 @@ class Items:
         facts = PullFacts(detail, [commit.sha for commit in commits], _check(now), now.mergeable)
         yield from self._store(issue, identity, said, facts)
         if (detail.state or issue.state) == "open":
-            self._state.open_pulls[identity] = replace(now, updated=issue.updated)
+            self._state.open_pulls[identity] = replace(now, updated=issue.updated, until=None)
+        elif _check(now) == "pending":
+            until = now.until or time.time() + _SETTLING_SECONDS
+            self._state.open_pulls[identity] = replace(now, updated=issue.updated, until=until)
         else:
             self._state.open_pulls.pop(identity, None)
 
@@ -128,7 +142,8 @@ def _version(detail: Reply) -> str:
 
 
 def _check(pull: OpenPull) -> str | None:
-    return worst(pull.runs.value, pull.statuses.value)
+    verdict = worst(pull.runs.value, pull.statuses.value)
+    return None if verdict == UNREADABLE else verdict
 
 
 def _shown(pull: OpenPull) -> tuple[str | None, ...]:

@@ -2,12 +2,18 @@
 
 import re
 import zlib
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Self
 
 import msgspec
 from msgspec import Struct
 
 REPOSITORY = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", re.ASCII)
+
+UNREADABLE = "unreadable"
+"""The verdict of checks that the token may not read. They may have failed."""
 
 _FAILURES = ("failure", "timed_out", "cancelled", "action_required", "startup_failure")
 
@@ -80,6 +86,10 @@ class Issue(Struct):
         return f"{self.node_id or self.repository}#{self.number}"
 
     @property
+    def checksum(self) -> str:
+        return f"{zlib.crc32(self.identity.encode()):x}"
+
+    @property
     def updated(self) -> int:
         return int(self.updated_at.timestamp())
 
@@ -121,9 +131,27 @@ class Found(Struct):
     incomplete_results: bool = False
 
 
+class Reference(Struct):
+    id: int | None = None
+
+
 class CheckRun(Struct):
+    id: int = 0
+    name: str | None = None
+    app: Reference | None = None
+    check_suite: Reference | None = None
     status: str = "completed"
     conclusion: str | None = None
+    started_at: str | None = None
+
+    def is_repeated_by(self, other: "CheckRun") -> bool:
+        """Two workflows may each have a job of one name, so a failure yields only in its suite."""
+        if not self.name or (self.name, self.app) != (other.name, other.app):
+            return False
+        is_later = (other.id, other.started_at or "") > (self.id, self.started_at or "")
+        is_void = self.conclusion in ("cancelled", "stale")
+        has_run = other.conclusion != "skipped"
+        return is_later and has_run and (is_void or self.check_suite == other.check_suite)
 
     @property
     def verdict(self) -> str:
@@ -135,14 +163,29 @@ class CheckRun(Struct):
 class CheckRuns(Struct):
     check_runs: list[CheckRun] = []
 
-    @property
-    def verdict(self) -> str | None:
-        return worst(*(run.verdict for run in self.check_runs))
+    @classmethod
+    def verdict_of(cls, pages: Sequence[Self]) -> str | None:
+        """GitHub also lists a run that was repeated, if the new one is in another suite."""
+        by_name: dict[str | None, list[CheckRun]] = defaultdict(list)
+        for page in pages:
+            for run in page.check_runs:
+                by_name[run.name].append(run)
+        standing = (
+            run
+            for runs in by_name.values()
+            for run in runs
+            if not any(map(run.is_repeated_by, runs))
+        )
+        return worst(*(run.verdict for run in standing))
 
 
 class CombinedStatus(Struct):
     state: str = "pending"
     total_count: int = 0
+
+    @classmethod
+    def verdict_of(cls, pages: Sequence[Self]) -> str | None:
+        return worst(*(page.verdict for page in pages))
 
     @property
     def verdict(self) -> str | None:
@@ -160,4 +203,4 @@ class Quotas(Struct):
 
 
 def worst(*verdicts: str | None) -> str | None:
-    return next((one for one in ("fail", "pending", "pass") if one in verdicts), None)
+    return next((one for one in ("fail", "pending", UNREADABLE, "pass") if one in verdicts), None)

@@ -20,6 +20,12 @@ class Search(Struct):
     """Everything updated up to this second has been read."""
     recent: dict[str, int] = {}
     """The versions already read that the next search will find again, with their times."""
+    seen: dict[str, int] = {}
+    """By a checksum of each item that it has ever found, the time of the change that was read."""
+    surplus: int = 0
+    """By how much its total last exceeded those. A rise means older items have come into sight."""
+    listed_at: float = 0
+    """When it last went through all of time."""
 
 
 class Verdict(Struct):
@@ -42,6 +48,8 @@ class OpenPull(Struct):
     mergeable: str | None = None
     runs: Verdict = field(default_factory=Verdict)
     statuses: Verdict = field(default_factory=Verdict)
+    until: float | None = None
+    """For one that was closed before its checks had finished: when to stop waiting for them."""
 
     @property
     def path(self) -> str:

@@ -17,6 +17,7 @@ from .state import Search, State
 
 _OVERLAP_SECONDS = 600
 """The search index lags, so each search starts this long before its mark."""
+_RELIST_SECONDS = 86_400
 _MAX_RESULTS = 1_000
 _MAX_OUTAGES = 3
 """One item that always fails must not hold up the rest, nor a dead server be asked for them all."""
@@ -93,7 +94,29 @@ class Sync:
                 if repository:
                     yield from self._search(f"{query} repo:{repository}", absent, repository)
                 else:
-                    yield from self._search(query, absent)
+                    yield from self._search_in_sight(query, absent)
+
+    def _search_in_sight(self, query: str, absent: tuple[int, ...]) -> Steps[None]:
+        """A token that is widened or authorised sees more old items, and only the total tells.
+
+        One that goes out of sight meanwhile evens the total out, so all are also listed daily.
+        """
+        search, faults = self._state.searches.setdefault(query, Search()), len(self._faults)
+        was_whole = not search.mark
+        yield from self._search(query, absent)
+        if len(self._faults) > faults or not search.mark:
+            return
+        terms = urlencode({"q": query, "sort": "updated", "order": "desc", "per_page": 1})
+        if not (reply := (yield from self._api.get(f"/search/issues?{terms}", absent=absent))):
+            return
+        total = decode(reply, Found).total_count
+        is_due = time.time() > search.listed_at + _RELIST_SECONDS
+        if not was_whole and (is_due or total - len(search.seen) > search.surplus):
+            yield from self._search(query, absent, is_whole=True)
+            was_whole = True
+        if len(self._faults) == faults:
+            search.surplus = total - len(search.seen)
+            search.listed_at = time.time() if was_whole else search.listed_at
 
     def _search_listed(self, listed: str) -> Steps[None]:
         name = self._state.renamed.get(listed, listed)
@@ -113,9 +136,11 @@ class Sync:
         for kind in _KINDS:
             yield from self._search(f"repo:{present} {kind}")
 
-    def _search(self, query: str, absent: tuple[int, ...] = (), within: str = "") -> Steps[None]:
+    def _search(
+        self, query: str, absent: tuple[int, ...] = (), within: str = "", is_whole: bool = False
+    ) -> Steps[None]:
         search = self._state.searches.setdefault(query, Search())
-        since = max(0, search.mark - _OVERLAP_SECONDS)
+        since = 0 if is_whole else max(0, search.mark - _OVERLAP_SECONDS)
         faults = len(self._faults)
         times: dict[str, int] = {}
         try:
@@ -202,10 +227,12 @@ class Sync:
 
     def _take(self, issue: Issue, search: Search) -> Steps[None]:
         version = issue.version
-        if version not in self._read and version not in search.recent:
+        is_old = search.seen.get(issue.checksum) == issue.updated < search.mark - _OVERLAP_SECONDS
+        if not is_old and version not in self._read and version not in search.recent:
             yield from self._items.read(issue)
         self._read.add(version)
         search.recent[version] = issue.updated
+        search.seen[issue.checksum] = issue.updated
 
     def _refresh_open_pulls(self) -> Steps[None]:
         items, pulls = self._items, self._state.open_pulls

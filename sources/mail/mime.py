@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from email import message_from_bytes
+from email import message_from_bytes, utils
 from email.headerregistry import HeaderRegistry
 from email.message import Message
-from email.utils import getaddresses
 
 from aggregator.adapter import decode_text
 
@@ -15,6 +14,8 @@ from .quotes import HTML_QUOTES, inline_answers, without_quotes, word_hashes
 
 # The parsers for particular headers raise on malformed ones, and are slow. This one does neither.
 _AS_TEXT = HeaderRegistry(use_default_map=False)
+# A Python with the fix for CVE-2023-27043 otherwise drops all addresses of an untidy header.
+_LENIENT = {"strict": False} if hasattr(utils, "supports_strict_parsing") else {}
 MAX_HEADER = 20_000
 """In characters. Decoding a header takes a time that grows with the square of its length."""
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -57,7 +58,9 @@ class Headers:
 
     def people(self, *names: str) -> tuple[str, ...]:
         """The addresses in these headers, each followed by its owner's name."""
-        found = (pair for name in names for pair in getaddresses([self.raw(name)]))
+        found = (
+            pair for name in names for pair in utils.getaddresses([self.raw(name)], **_LENIENT)
+        )
         parts = (part for name, address in found for part in (address, _decoded_words(name)))
         return tuple(filter(None, parts))
 

@@ -1,4 +1,5 @@
 import gzip
+import socketserver
 import subprocess
 import sys
 import threading
@@ -31,7 +32,7 @@ def get(*replies, **options):
 
 def test_the_adapter_interface_does_not_load_httpx(scratch):
     code = "import sys, aggregator.sources.github, aggregator.sources.rss; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], env=scratch.env, text=True)
+    loaded = subprocess.check_output([sys.executable, "-Pc", code], env=scratch.env, text=True)
     assert {"aggregator.adapter", "httpx", "feedparser"} & set(loaded.split()) == {
         "aggregator.adapter"
     }
@@ -94,3 +95,30 @@ def test_a_malformed_token_is_not_quoted():
     with pytest.raises(AggregatorError) as raised:
         Http("it", token=("http://127.0.0.1", "sec\nret"))
     assert "sec" not in str(raised.value)
+
+
+class Socks(socketserver.StreamRequestHandler):
+    """A SOCKS5 proxy that answers in the place of whichever host is named."""
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        host = self.rfile.read(self.rfile.read(5)[4] + 2)[:-2]
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        while self.rfile.readline().strip():
+            pass
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + host)
+
+
+def test_a_socks_proxy_is_used_and_another_kind_refused(scratch):
+    with socketserver.TCPServer(("127.0.0.1", 0), Socks) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        address = f"127.0.0.1:{proxy.server_address[1]}"
+        with scratch.environment(ALL_PROXY=f"socks5://{address}"), Http("the feed") as http:
+            assert http.get("http://feed.invalid/").content == b"feed.invalid"
+    with (
+        scratch.environment(ALL_PROXY=f"socks4://ada:hush@{address}"),
+        pytest.raises(AggregatorError, match="HTTP or SOCKS5") as refusal,
+    ):
+        Http("the feed")
+    assert "hush" not in str(refusal.value)

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -252,3 +254,17 @@ def test_odd_values_are_not_problems(tmp_path_factory, sample, random):
     assert not only(Problem, items)
     assert only(Observation, items)
     assert contents(read_file(path, items[-1].state)) == []
+
+
+def test_a_title_that_is_only_in_the_state_database(tmp_path):
+    (tmp_path / ".codex").mkdir()
+    (tmp_path / ".codex/state_5.sqlite").write_bytes(b"an earlier version's")
+    rows = [
+        ("seeded", "Fix the cart", "Fix the cart", None),
+        ("retitled", "Cents", "Fix the cart", None),
+        ("named", "Fix the cart", "Fix the cart", "Rounding"),
+    ]
+    with closing(sqlite3.connect(tmp_path / ".codex/state_10.sqlite")) as database, database:
+        database.execute("CREATE TABLE threads (id, title, first_user_message, name)")
+        database.executemany("INSERT INTO threads VALUES (?, ?, ?, ?)", rows)
+    assert read_all(codex(tmp_path)) == [Session("named", "Rounding"), Session("retitled", "Cents")]

@@ -144,3 +144,17 @@ def test_nothing_that_a_repository_names_is_run(scratch, shop):
     assert not marker.exists()
     shop.git("log", "-1")
     assert marker.exists(), "the trap does not work"
+
+
+def test_a_mailmap_gives_an_author_one_name_and_finds_the_users_old_address(scratch, shop):
+    shop.commit("Old", {}, "--author=A. B. <ab@old.example>")
+    git = source(scratch, shop.path)
+    [before] = git.units()
+    cursor = only(Cursor, read_unit(git, before))[-1].state
+    former = ("ab@old.example", "ada@example.com")
+    shop.write(".mailmap", "".join(f"Ada Lovelace <ada@new.example> <{one}>\n" for one in former))
+    [after] = git.units()
+    records = only(Record, read_unit(git, after, cursor))
+    assert before.fingerprint != after.fingerprint
+    assert [record.keys["author"] for record in records] == ["Ada Lovelace"] * 2
+    assert set(records[0].hidden_keys["author"]) >= {"@me", "ab@old.example", "ada@new.example"}

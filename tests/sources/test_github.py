@@ -67,7 +67,7 @@ def test_only_what_changed_is_read_again(server, account):
     server.things = [Thing(1, 1, comments=["hi"]), Thing(2, 2), Thing(3, 3, is_pr=True)]
     assert account.sync() == [1, 2, 3]
     assert account.sync() == []
-    assert sorted(server.statuses) == [200] * 4 + [304] * 4
+    assert sorted(server.statuses) == [200] * 6 + [304] * 4
 
     server.things[0].hour, server.things[0].comments = 5, [f"say {n}" for n in range(150)]
     server.things.append(Thing(4, 1.95))  # the search index was late with it
@@ -132,6 +132,66 @@ def test_an_open_pull_request_changes_without_its_time_moving(server, account):
     assert facts() == ("fail", None)
     account.sync()
     assert not any("pulls" in request.path for request in server.requests)
+
+
+def run(id, conclusion, suite=None, app=1):
+    where = {"app": {"id": app}, "check_suite": {"id": suite or id}}
+    return {"id": id, "name": "test", "conclusion": conclusion} | where
+
+
+@pytest.mark.parametrize(
+    ("runs", "check"),
+    [
+        ([run(2, "success"), run(1, "cancelled")], "pass"),
+        ([run(1, "cancelled"), *["success"] * 100, run(2, "success")], "pass"),
+        ([run(1, "failure"), run(2, "success", suite=1)], "pass"),
+        ([run(1, "success"), run(2, "cancelled")], "fail"),
+        ([run(1, "failure"), run(2, "success")], "fail"),  # two workflows
+        ([run(1, "cancelled"), run(2, "skipped")], "fail"),
+        ([run(1, "cancelled"), run(2, "success", app=2)], "fail"),
+    ],
+)
+def test_a_check_that_was_run_again_counts_by_its_last_run(server, account, runs, check):
+    server.things = [Thing(1, 1, is_pr=True, runs=runs)]
+    account.sync()
+    assert account.records[1].keys["check"] == check
+
+
+def test_a_check_that_outlasts_its_pull_request_is_followed_for_some_days(server, account):
+    server.things = [Thing(n, 1, is_pr=True, state="merged", runs=[None]) for n in (1, 2)]
+    account.sync()
+    server.things[0].runs = ["success"]
+    assert account.sync() == [1]
+    assert [account.records[n].keys["check"] for n in (1, 2)] == ["pass", "pending"]
+    time.sleep(4 * 86_400)
+    account.sync()
+    assert not any("pulls" in request.path for request in server.requests)
+
+
+@pytest.mark.parametrize(("status", "check"), [("success", None), ("failure", "fail")])
+def test_checks_that_may_not_be_read_are_no_pass(server, account, status, check):
+    server.things = [Thing(1, 1, is_pr=True, runs=["failure"], status=status)]
+    server.fault = lambda request: "check-runs" in request.path and (403, {}, {"message": "No"})
+    assert (account.sync(), account.problem) == ([1], "")
+    assert account.records[1].keys.get("check") == check
+
+
+def test_old_items_that_come_into_the_tokens_sight_are_fetched(server, account):
+    server.things = [Thing(1, 10), Thing(2, 50), Thing(3, 60, is_pr=True)]
+    account.sync()
+    server.things += [Thing(4, 1, repo="acme/vault"), Thing(5, 2, is_pr=True, repo="acme/vault")]
+    assert account.sync() == [4, 5]
+    assert account.sync() == []
+
+    lapsed = server.things.pop(0)
+    account.sync()
+    lapsed.hour, lapsed.state = 20, "closed"
+    server.things.insert(0, lapsed)
+    assert account.sync() == [1]
+
+    server.things[0] = Thing(6, 3)  # the total stays as it was
+    time.sleep(86_401)
+    assert account.sync() == [6]
 
 
 FAULTS = {

@@ -168,3 +168,17 @@ def test_trash_is_left_out_in_other_languages_and_as_a_folder(read, tmp_path):
     (tmp_path / "Papelera").write_bytes(mbox(letter("gone")))
     assert imported(Mail, tmp_path)[0] == records
     assert imported(Mail, tmp_path / "Papelera")[0][0].subject == "gone"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "zoe@example.org, max@example.org,",
+        "zoe@example.org; max@example.org",
+        "Zoe [Sales] <zoe@example.org>, max@example.org",
+    ],
+)
+def test_an_untidy_list_of_addresses_loses_none(tmp_path, header):
+    message = f"From - Tue Mar  4 09:30:00 2025\nFrom: ada@example.org\nTo: {header}\n\nHi.\n"
+    (record,), _ = imported(Mail, tmp_path / "Inbox", message)
+    assert {"zoe@example.org", "max@example.org"} <= set(record.keys["recipient"])

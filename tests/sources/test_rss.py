@@ -119,3 +119,11 @@ def test_items_stay_and_a_failing_feed_costs_only_itself(scratch):
             feed = {"etag": '"2"', "content": channel("<guid>2</guid><title>Fern</title>")}
             memory.ingest()
             assert len(ids(memory.search("feed:garden lichen OR fern"))) == 2
+
+
+def test_an_atom_entry_without_an_author_has_its_sources_or_its_feeds(read):
+    ada = "<author><name>Ada</name></author>"
+    feed = ATOM.replace("<entry>", "<author><name>Grace</name></author><entry>")
+    for entry, author in ((ada, "Ada"), (f"<source>{ada}</source>", "Ada"), ("", "Grace")):
+        [record] = only(Record, read(feed.replace(ada, entry)))
+        assert record.keys["author"] == author
