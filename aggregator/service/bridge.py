@@ -24,6 +24,7 @@ from aggregator.tools.protocol import (
 )
 from aggregator.tools.results import failure_result
 from aggregator.util.caller import new_request, this_process
+from aggregator.util.processes import take_stdin
 
 _MAX_CALLS = 64  # at once, so that a slow one holds up no other
 
@@ -154,4 +155,4 @@ def serve_stdio(client: Client, choice: str) -> None:
     # Only protocol messages may reach the client, whatever any library prints.
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as output:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        Bridge(client, tools, output).serve(sys.stdin.buffer)
+        Bridge(client, tools, output).serve(take_stdin())

@@ -21,7 +21,7 @@ from aggregator.service.connection import (
 from aggregator.text.surrogates import repaired
 from aggregator.tools.protocol import STATELESS_VERSION, mcp_headers, stateless_request
 from aggregator.util.caller import Caller, this_process, with_only
-from aggregator.util.locations import Locations
+from aggregator.util.locations import Locations, write_private
 
 if TYPE_CHECKING:
     from aggregator.engine import Engine
@@ -31,6 +31,9 @@ _MAX_RETRIES = 8
 _STOP_SECONDS = 30
 _KEPT_CONNECTIONS = 2
 _RECONNECT_SECONDS = 1
+_STOPPED = AggregatorError(
+    "The service was stopped before this had finished.", "Run it again to go on. Nothing is lost."
+)
 
 
 class NoSocket(Exception):
@@ -56,6 +59,16 @@ class Client:
         self._starting = threading.Lock()
         self._opening = threading.Lock()
         self._is_closed = False
+        self._job_began_after: bytes | None = None
+
+    def begin_job(self) -> None:
+        """From here on, all calls are one piece of work, which `service stop` ends."""
+        self._job_began_after = self._last_stop()
+
+    def _last_stop(self) -> bytes:
+        with suppress(OSError):
+            return self.locations.stop_mark.read_bytes()
+        return b""
 
     def close(self) -> None:
         with self._opening:
@@ -76,8 +89,9 @@ class Client:
                 f"An argument is wrong: {error}.",
                 "Give text, paths, numbers, booleans or lists of them.",
             ) from None
+        began_after = self._last_stop() if self._job_began_after is None else self._job_began_after
         try:
-            return self._post(f"/memory/{method}", arguments, caller, {})
+            return self._post(f"/memory/{method}", arguments, caller, {}, began_after)
         except NoSocket:
             from aggregator.service.calls import call_method
 
@@ -146,6 +160,8 @@ class Client:
         try:
             # One that is starting is waited for, and no other starts until it has gone.
             with FileLock(self.locations.start_lock, timeout=timeout, mode=0o600):
+                with suppress(OSError):  # a full disk must not keep it running
+                    write_private(self.locations.stop_mark, os.urandom(8).hex().encode())
                 if not dismiss_unreachable_service(self.locations):
                     with closing(Connection(self.locations)) as service, suppress(ConnectionError):
                         service.socket.settimeout(timeout)
@@ -161,8 +177,18 @@ class Client:
                 f"End the process that {self.locations.address} names. Nothing will be lost.",
             ) from error
 
-    def _post(self, path: str, message: object, caller: Caller, headers: Mapping[str, str]) -> Any:
-        """The service's reply. One is started if need be, and a lost request is sent again."""
+    def _post(
+        self,
+        path: str,
+        message: object,
+        caller: Caller,
+        headers: Mapping[str, str],
+        began_after: bytes | None = None,
+    ) -> Any:
+        """The service's reply. One is started if need be, and a lost request is sent again.
+
+        Work that `began_after` one stop is given up at the next.
+        """
         retries, deadline = 0, time.monotonic() + _STOP_SECONDS
         while self._use_service:
             if retries >= _MAX_RETRIES:
@@ -170,6 +196,8 @@ class Client:
             try:
                 status, reply = self._exchange(path, message, caller, headers)
             except NotRunning:
+                if began_after not in (None, self._last_stop()):
+                    raise _STOPPED from None
                 retries += 1
                 self._start_service()
             except ConnectionError:  # a write that was applied knows its request id again
