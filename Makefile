@@ -10,6 +10,7 @@ WITH_AGENTS := PATH="$(abspath $(AGENTS))/node_modules/.bin:$$PATH"
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo test lint test-agents test-conformance test-team test-wheel
+.PHONY: check-platforms test-oldest test-windows
 
 demo: $(INSTALLED)
 	@sh examples/demo.sh $(BIN)
@@ -25,6 +26,16 @@ lint: $(INSTALLED_DEV)
 
 test-wheel: $(INSTALLED_DEV)
 	sh .ci/wheel $(BIN)
+
+check-platforms: $(INSTALLED_DEV)
+	sh .ci/platforms $(BIN)
+
+test-oldest: $(INSTALLED_DEV)
+	sh .ci/oldest $(BIN)
+
+# Needs micromamba, and Debian's wine, wine64 and binutils-mingw-w64-x86-64.
+test-windows: $(INSTALLED_DEV)
+	sh .ci/windows $(abspath $(BIN)) $(abspath $(VENV))/windows
 
 # Needs npm. The agents talk only to a stand-in model on loopback.
 test-agents: $(INSTALLED_DEV) $(AGENTS)/.installed

@@ -2,10 +2,13 @@
 
 import re
 from importlib.metadata import entry_points
+from typing import get_args
 
 import pytest
 
 import api_reference
+from aggregator import adapter
+from aggregator.adapter import calls
 from aggregator.config import Config, load_config
 from samples import REPOSITORY
 
@@ -39,6 +42,14 @@ def test_every_source_and_setting_is_described():
     page = text_of("docs/sources.md")
     sources = entry_points(group="aggregator.sources").names
     assert [name for name in (*sources, *Config.model_fields) if name not in page] == []
+
+
+def test_the_adapter_guide_has_every_public_name_and_every_field():
+    page = text_of("docs/adapters.md") + text_of("docs/adapter-reference.md")
+    kinds = [*get_args(adapter.Item), adapter.Unit, adapter.Tool, adapter.FileUse, adapter.Edit]
+    fields = {name for kind in kinds for name in kind.__struct_fields__}
+    names = {*adapter.__all__, *calls.__all__, *fields, *vars(adapter.Recorder)}
+    assert [one for one in names if one[0] != "_" and not re.search(rf"[`.]{one}\b", page)] == []
 
 
 def test_the_table_of_methods_is_current():

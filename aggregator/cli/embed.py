@@ -29,6 +29,7 @@ def embed(client: Client, as_json: bool) -> None:
       aggregator embed
     """
     fetch_models(client.locations)
+    client.begin_job()
     found = _finish(client)
     if as_json:
         print_json({"ok": found["state"] != "failing", **found})
@@ -42,8 +43,9 @@ def embed(client: Client, as_json: bool) -> None:
 def fetch_models(locations: Locations) -> None:
     """In this process: the service may have been started without proxy or certificate settings."""
     from aggregator.config import load_config
-    from aggregator.embeddings.model_store import chosen_models, fetch
+    from aggregator.embeddings.model_store import chosen_models, fetch, require_libraries
 
+    require_libraries()
     settings = load_config(locations.config).models
     locations.create()
     for model in chosen_models(locations.models, settings).values():

@@ -171,8 +171,10 @@ def _report_each(steps: Sequence[tuple[str, Callable[[], str]]]) -> bool:
 
 def _missing_models(client: Client) -> list[str]:
     from aggregator.config import load_config
-    from aggregator.embeddings.model_store import chosen_models
+    from aggregator.embeddings.model_store import chosen_models, missing_libraries
 
+    if missing_libraries():
+        return []
     chosen = chosen_models(client.locations.models, load_config(client.locations.config).models)
     return [f"Fetch {model.description}" for model in chosen.values() if not model.is_current()]
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import msgspec
 
@@ -24,6 +24,7 @@ from aggregator.embeddings.model_store import (
 )
 from aggregator.embeddings.progress import cause
 from aggregator.errors import AggregatorError
+from aggregator.util.processes import take_stdin
 
 _MAX_TOKENS = 256
 _ANSWER_SECONDS = 8
@@ -149,13 +150,13 @@ def _manifest(model: Model, files: _Files, config: dict[str, Any]) -> ModelManif
     return manifest
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _end_with_parent(pipe: BinaryIO) -> None:
+    os.read(pipe.fileno(), 1)
     os._exit(1)
 
 
 def main(role: str, name: str, folder: str) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(take_stdin(),), daemon=True).start()
     os.umask(0o077)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     # Someone who has no Hugging Face cache is not left with one.

@@ -4,8 +4,10 @@ import os
 import re
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 import zlib
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -62,7 +64,8 @@ class Model(NamedTuple):
         return f"{'Preparing' if self.origin else 'Downloading'} {self.description}."
 
     def manifest(self) -> ModelManifest:
-        """Raises unless every file is as it was made."""
+        """Raises unless every file is as it was made, and it can be run here."""
+        require_libraries()
         try:
             manifest = msgspec.json.decode(
                 (self.folder / MANIFEST).read_bytes(), type=ModelManifest
@@ -88,6 +91,20 @@ class Model(NamedTuple):
     def origin_modified(self) -> int:
         files = [*self.origin.glob("*.*"), *self.origin.glob("*/*.*")] if self.origin else []
         return max((file.stat().st_mtime_ns for file in files if file.is_file()), default=0)
+
+
+def missing_libraries() -> list[str]:
+    """Those that models need, and that an installation on some platforms has to do without."""
+    return [name for name in ("onnxruntime", "onnx", "simsimd") if not find_spec(name)]
+
+
+def require_libraries() -> None:
+    if missing := missing_libraries():
+        raise AggregatorError(
+            f"Search by meaning is absent: it needs {', '.join(missing)}, which this installation"
+            f" lacks (Python {sysconfig.get_python_version()} on {sysconfig.get_platform()}).",
+            "Install aggregator with Python 3.14 or earlier, or on an Intel Mac 3.13 or earlier.",
+        )
 
 
 def checksum(folder: Path) -> int:
@@ -129,6 +146,7 @@ def _folder_name(role: Role, name: str) -> str:
 
 def fetch(model: Model, show_progress: bool = False) -> None:
     """Download or copy a model and make it ready, in a process that gives its memory back."""
+    require_libraries()
     models_folder = model.folder.parent
     try:
         models_folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,8 +1,10 @@
 """Discovery: asking each adapter to list its units, whenever they may have changed."""
 
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from aggregator.model import FilterKey
 from aggregator.query.keys import GROUPS
 from aggregator.store.local.store import Store
 from aggregator.util import clock
+from aggregator.util.projects import checkout_of
 
 
 class Discovery:
@@ -49,9 +52,13 @@ class Discovery:
         """What the configuration says to hide could not be taken out, as on a full disk."""
         self._mounts = Mounts(store.archive)
         self._watcher = Watcher(self.request)
+        # Windows will not rename a folder above one that is watched, and repositories do get moved.
+        self._poller = Watcher(self.request, polls=True) if sys.platform == "win32" else None
 
     def close(self) -> None:
         self._watcher.close()
+        if self._poller:
+            self._poller.close()
 
     @property
     def pending(self) -> set[str]:
@@ -193,4 +200,7 @@ class Discovery:
         for source in self._store.sources.values():
             for root in source.roots:
                 roots[root] |= {source.entry_point} & self.entry_points
+        if self._poller:
+            inside = [root for root in roots if checkout_of(root, (Path.home(),))]
+            self._poller.roots = {root: roots.pop(root) for root in inside}
         self._watcher.roots = dict(roots)

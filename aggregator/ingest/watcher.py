@@ -17,7 +17,9 @@ _POLL_SECONDS = 1.5
 class Watcher:
     """Calls `changed` with the owners of the roots under which something happened."""
 
-    def __init__(self, changed: Callable[[set[str]], None]) -> None:
+    def __init__(self, changed: Callable[[set[str]], None], polls: bool = False) -> None:
+        """One that `polls` holds no folder open."""
+        self._polls = polls
         self.roots: Mapping[str, set[str]] = {}
         """Each file or folder to watch, with its owners. Replace it at any time."""
         self._changed = changed
@@ -65,6 +67,8 @@ class Watcher:
             yield_on_timeout=True,
             raise_interrupt=False,
             ignore_permission_denied=True,
+            force_polling=self._polls,  # left to itself, it polls every 300 ms on WSL
+            poll_delay_ms=round(_POLL_SECONDS * 1000),
         ):
             # The first report covers whatever happened before the watch was in place.
             self._report(

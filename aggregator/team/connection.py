@@ -8,6 +8,7 @@ import httpx
 import msgspec
 
 import aggregator
+from aggregator.adapter.http import BAD_PROXY
 from aggregator.errors import AggregatorError, UsageError
 from aggregator.store.remote.messages import Batch, Reply, Share, Sharing, Unreachable
 from aggregator.store.remote.pushing import Busy, Holdings, Part, Progress, Push
@@ -41,6 +42,8 @@ class Connection:
                 f"The certificate in {ca_file} cannot be read: {error.strerror}.",
                 "Run `aggregator team join` with a PEM file in --ca-file.",
             ) from None
+        except (ValueError, httpx.InvalidURL):
+            raise BAD_PROXY from None
 
     def close(self) -> None:
         self._client.close()

@@ -2,7 +2,7 @@
 
 import re
 
-import Stemmer
+from aggregator.text.stemming import stemmer
 
 STOP_WORDS = frozenset(
     """a about above after again against all also am an and any are as at be because been before
@@ -15,8 +15,7 @@ STOP_WORDS = frozenset(
 )
 
 _CONTRACTION = re.compile(r"([a-z]+)(?:n['’]t|['’](?:ll|re|ve|d|m))", re.IGNORECASE)
-_STEMMER = Stemmer.Stemmer("english", 0)  # its cache is slower than stemming again
-STEMMER_VERSION: str = Stemmer.version()
+_stem_words = stemmer("english")
 
 # Forms that no suffix rule relates. Ambiguous ones (left, saw, bit, lay) are left out.
 _IRREGULAR = [
@@ -39,8 +38,7 @@ def is_contraction(text: str) -> bool:
 
 def stems(words: list[str]) -> list[str]:
     """The stems that the index keeps. Other languages are stemmed only when searching."""
-    stemmed: list[str] = _STEMMER.stemWords(words)
-    return stemmed
+    return _stem_words(words)
 
 
 _RELATED_STEMS = {stem: stems(forms) for forms in _IRREGULAR for stem in stems(forms)}

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 
-import Stemmer
-
 from aggregator.text.folding import fold, fold_label
+from aggregator.text.stemming import StemWords, stemmer
 
 _SHORTEST_STEM = 3
 _WHOLE_STEM = 4
@@ -36,8 +35,8 @@ class Language:
         self._shortest = 2 if script in ("DEVANAGARI", "TAMIL") else _SHORTEST_STEM
 
     @cached_property
-    def _stemmer(self) -> Stemmer.Stemmer:
-        return Stemmer.Stemmer(self.name, 0)
+    def _stem_words(self) -> StemWords:
+        return stemmer(self.name)
 
     def stems(self, word: str) -> set[str]:
         """What a folded word may stem to. It may have lost an accent, or have no ending at all."""
@@ -45,7 +44,7 @@ class Language:
         for plain, accented in self._endings:
             if word.endswith(plain):
                 spellings.append(word.removesuffix(plain) + accented)
-        stems = {word, *map(fold, self._stemmer.stemWords(spellings))}
+        stems = {word, *map(fold, self._stem_words(spellings))}
         return {stem for stem in stems if len(stem) >= self._shortest}
 
     def starts(self, word: str) -> list[str]:

@@ -44,6 +44,8 @@ class Locations:
         self.start_lock = self.data / "start.lock"
         self.address = self.data / "service.json"
         """How to reach the running service."""
+        self.stop_mark = self.data / "stopped"
+        """Changes at each `service stop`, so that whatever was waiting starts no new service."""
         self.team = self.data / "team.json"
         """The team that this machine is on, its token, and what is shared."""
         self.source_list = self.data / "sources.txt"

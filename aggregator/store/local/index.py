@@ -21,7 +21,7 @@ from aggregator.store.local.changes import STEP_CHANGES, Changes
 from aggregator.store.local.recovery import aside_name
 from aggregator.store.local.segments import Segments
 from aggregator.store.rows import CONVERSATION, ObservationRow, SessionRow, SourceRow
-from aggregator.text.english import STEMMER_VERSION
+from aggregator.text import stemming
 from aggregator.text.passages import SHORT_CHARACTERS
 
 _log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class _Marker(msgspec.Struct, frozen=True):
     archive: str | None
     version: int
     seq: int
-    stemmer: str = STEMMER_VERSION
+    stemmer: str = stemming.VERSION
 
 
 class _Ahead(ValueError):
@@ -70,6 +70,8 @@ class TextIndex:
         self._links = tempfile.TemporaryDirectory() if archive.is_read_only else None
         self._latest_sizes: deque[int] = deque(maxlen=_QUEUED_DOCUMENTS)
         self._open_writer: tantivy.IndexWriter | None = None
+        self._has_writer = False
+        """Until its last merge has ended."""
         self._committer = ThreadPoolExecutor(1, "committer")
         self._committing: Future[None] | None = None
         self.damage: str | None = None
@@ -81,7 +83,7 @@ class TextIndex:
     def check(self, thorough: bool = False) -> bool:
         """Whether its files are sound. Any thread may ask."""
         index = self._index
-        damage = None if self._links else self._segments.damage(thorough)
+        damage = None if self._links else self._segments.damage(thorough, self._has_writer)
         if damage and index is self._index and not self._is_reopening:
             self.damage = damage
         return not self.damage
@@ -175,6 +177,7 @@ class TextIndex:
     @property
     def _writer(self) -> tantivy.IndexWriter:
         if not self._open_writer:
+            self._has_writer = True
             self._open_writer = self._index.writer(_HEAP_BYTES, num_threads=_THREADS)
             self._open_writer.garbage_collect_files()  # what a crash or a full disk left
         return self._open_writer
@@ -186,6 +189,7 @@ class TextIndex:
         if writer:
             with suppress(ValueError), _panics_as_errors():  # what is committed stands
                 writer.wait_merging_threads()
+        self._has_writer = False
 
     @_panics_as_errors()
     def rebuild(self) -> None:

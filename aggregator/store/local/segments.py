@@ -3,12 +3,17 @@
 import json
 import os
 import struct
+import sys
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 _PARTS = ("idx", "pos", "term", "store", "fast", "fieldnorm")
 _TAIL = struct.Struct("<II")  # the length of the footer before it, and a magic number
+_MAGIC = 1337
 _CHUNK = 1 << 20
+_OPEN_FILES_STAY = sys.platform == "win32"
+"""Whether a file that anyone has open cannot be replaced."""
 
 
 class Segments:
@@ -18,8 +23,10 @@ class Segments:
         self._folder = folder
         self._sound: set[tuple[str, int, int]] = set()
 
-    def damage(self, thorough: bool = False) -> str | None:
+    def damage(self, thorough: bool = False, has_writer: bool = False) -> str | None:
         """What is wrong with them, if anything. `thorough` reads them all."""
+        if has_writer and _OPEN_FILES_STAY:
+            return self._damage_in_finished_files(thorough)
         names: list[str] = []
         while True:
             before = names
@@ -32,6 +39,20 @@ class Segments:
                     return str(error)
             except (OSError, ValueError, LookupError, TypeError, struct.error) as error:
                 return str(error)
+
+    def _damage_in_finished_files(self, thorough: bool) -> str | None:
+        """Without opening meta.json, which a commit or a merge may be about to replace."""
+        sound = set()
+        for path in self._folder.glob("*.*"):
+            # One that cannot be read is being written, or deleted.
+            with suppress(OSError, struct.error):
+                if path.suffix[1:] in (*_PARTS, "del") and _is_finished(path):
+                    try:
+                        sound.add(self._checked(path.name, thorough))
+                    except (ValueError, LookupError, TypeError) as error:
+                        return str(error)
+        self._sound = sound
+        return None
 
     def _names(self) -> list[str]:
         names = []
@@ -46,6 +67,12 @@ class Segments:
         if (thorough or state not in self._sound) and not _is_whole(self._folder / name):
             raise ValueError(f"{name} does not match its checksum")
         return state
+
+
+def _is_finished(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-_TAIL.size, os.SEEK_END)
+        return bool(_TAIL.unpack(file.read())[1] == _MAGIC)
 
 
 def _is_whole(path: Path) -> bool:
