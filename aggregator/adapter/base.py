@@ -146,6 +146,13 @@ class Adapter(ABC, Generic[SettingsT]):
         """
         return ()
 
+    def relist(self, path: Path) -> Unit | None:
+        """The unit as `units` would now give it, for a unit's own file that has been written to.
+
+        It spares listing all the others at each appended line. None has them listed.
+        """
+        return None
+
     def recognise(self, path: Path) -> Iterable[Unit]:
         """For `aggregator import`: the units in a file or folder, if its content is this source's.
 

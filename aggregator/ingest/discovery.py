@@ -50,6 +50,9 @@ class Discovery:
         self.filter_keys: tuple[FilterKey, ...] = ()
         self.has_unmet_rules = False
         """What the configuration says to hide could not be taken out, as on a full disk."""
+        self._listed: dict[str, set[str]] = {}
+        """The ids of the units in each source's last whole listing."""
+        self._written: dict[str, set[str]] = {}
         self._mounts = Mounts(store.archive)
         self._watcher = Watcher(self.request)
         # Windows will not rename a folder above one that is watched, and repositories do get moved.
@@ -74,9 +77,16 @@ class Discovery:
         readers = {s.entry_point for s in self._store.sources.values() if s.uses_projects}
         return readers & self.entry_points
 
-    def request(self, entry_points: Iterable[str]) -> None:
+    def request(self, entry_points: Iterable[str], written: set[str] | None = None) -> None:
+        """Listing every unit takes long, so one whose file was `written` to is listed alone."""
         with self._lock:
-            self._requested.update(entry_points)
+            for one in entry_points:
+                is_whole_due = one in self._requested and one not in self._written
+                if written and not is_whole_due and written <= self._listed.get(one, set()):
+                    self._written.setdefault(one, set()).update(written)
+                else:
+                    self._written.pop(one, None)
+                self._requested.add(one)
         self._schedule.wake()
 
     def request_for_new_projects(self) -> None:
@@ -89,6 +99,8 @@ class Discovery:
     def abandon(self) -> None:
         with self._lock:
             self._requested.clear()
+            self._written.clear()
+            self._listed.clear()
             self._running.clear()
 
     def start(self, even_if_none_is_due: bool) -> bool:
@@ -96,9 +108,11 @@ class Discovery:
         retries = self._schedule.due_surveys()
         with self._lock:
             self._requested |= retries
+            self._written = {one: ids for one, ids in self._written.items() if one not in retries}
             due = self._requested - self._running
             self._requested -= due
             self._running |= due
+            written = {one: tuple(self._written.pop(one, ())) for one in due}
         if not (due or even_if_none_is_due):
             return False
         self._watch_roots()
@@ -115,7 +129,7 @@ class Discovery:
             if entry_point in self.project_readers:
                 projects, workspaces = self._projects_seen[entry_point] = self._projects()
                 own = replace(context, projects=projects, workspaces=workspaces)
-            self._schedule.add(Job(Discover(entry_point, own)))
+            self._schedule.add(Job(Discover(entry_point, own, written=written[entry_point])))
         return True
 
     def _follow_rules(self, context: AdapterContext) -> None:
@@ -138,6 +152,11 @@ class Discovery:
             job.names.add(name)
             return False
         job.names.add(source.name)
+        if listing.is_partial:
+            self._store.sources[source.name].last_synced = clock.now()
+            return True
+        if source.name == source.entry_point and source.shape == "sessions":
+            self._listed[source.name] = {unit.id for unit in listing.units}
         self.problems[source.name] = listing.problems
         self.unit_counts[source.name] = len(listing.units)
         known = self._store.sources.get(source.name)

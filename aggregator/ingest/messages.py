@@ -48,6 +48,8 @@ class Discover(Struct, frozen=True, tag=True):
     context: AdapterContext
     importing: str | None = None
     """A file or folder to look in, in place of the source's own."""
+    written: tuple[str, ...] = ()
+    """If all that has changed is the contents of these units, their ids."""
 
 
 class Read(Struct, frozen=True, tag=True):
@@ -67,6 +69,8 @@ class Listing(Struct, frozen=True, tag=True):
     units: list[Unit]
     problems: list[str]
     """With any of these, `units` may not be all there are."""
+    is_partial: bool = False
+    """It has only the units that were `written`."""
 
 
 class Items(Struct, frozen=True, tag=True):

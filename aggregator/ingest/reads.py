@@ -78,7 +78,7 @@ class Reads:
                 wanted[source.name, unit.id] = unit
             else:
                 self._start(source, unit, discovery)
-        if source.version > 1 and _keeps_originals(source):
+        if source.version > 1 and _keeps_originals(source) and not listing.is_partial:
             self._reread_originals(source, {unit.id for unit in listing.units}, discovery)
 
     def _reread_originals(self, source: SourceRow, listed: set[str], like: Request) -> None:

@@ -15,9 +15,14 @@ _POLL_SECONDS = 1.5
 
 
 class Watcher:
-    """Calls `changed` with the owners of the roots under which something happened."""
+    """Calls `changed` with the owners of the roots under which something happened.
 
-    def __init__(self, changed: Callable[[set[str]], None], polls: bool = False) -> None:
+    If all that happened is that files were written to, it is given those too.
+    """
+
+    def __init__(
+        self, changed: Callable[[set[str], set[str] | None], None], polls: bool = False
+    ) -> None:
         """One that `polls` holds no folder open."""
         self._polls = polls
         self.roots: Mapping[str, set[str]] = {}
@@ -71,18 +76,17 @@ class Watcher:
             poll_delay_ms=round(_POLL_SECONDS * 1000),
         ):
             # The first report covers whatever happened before the watch was in place.
-            self._report(
-                [
-                    root
-                    for root in present
-                    if is_first or any(path.startswith(real[root]) for _, path in changes)
-                ]
-            )
+            for root in present:
+                own = [(kind, path) for kind, path in changes if path.startswith(real[root])]
+                if is_first or any(kind != watchfiles.Change.modified for kind, _ in own):
+                    self._report([root])
+                elif own:
+                    self._report([root], {root + path[len(real[root]) :] for _, path in own})
             is_first = False
             if (now := self._present()) != present:
                 self._report([root for root in present if root not in now])
                 return
 
-    def _report(self, roots: list[str]) -> None:
+    def _report(self, roots: list[str], written: set[str] | None = None) -> None:
         if owners := {owner for root in roots for owner in self.roots.get(root, ())}:
-            self._changed(owners)
+            self._changed(owners, written)

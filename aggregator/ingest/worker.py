@@ -111,6 +111,9 @@ class Worker:
         try:
             source.roots = tuple(map(str, adapter.roots()))
             given = request.importing
+            written = [one for id in request.written if (one := adapter.relist(Path(id)))]
+            if written and len(written) == len(request.written):
+                return Listing(source, written, [], is_partial=True)
             for found in adapter.recognise(Path(given)) if given else adapter.units():
                 self._outbox.show_life()
                 if isinstance(found, Problem):

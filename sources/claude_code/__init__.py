@@ -46,6 +46,9 @@ class ClaudeCode(Adapter):
             elif unit := file_unit(root):
                 yield unit
 
+    def relist(self, path: Path) -> Unit | None:
+        return transcript_unit(path)
+
     def recognise(self, path: Path) -> Iterator[Unit]:
         for offered in offered_files(path, *SUFFIXES):
             if has_line(offered.path, _is_message) and (unit := transcript_unit(offered.path)):

@@ -64,6 +64,9 @@ class Codex(Adapter):
     def _databases(self) -> Databases:
         return Databases()
 
+    def relist(self, path: Path) -> Unit | None:
+        return _history_unit(path)
+
     def recognise(self, path: Path) -> list[Unit]:
         offered = offered_files(path, *SUFFIXES, ".json")
         rollouts = [unit for unit in offered if _is_rollout(unit.path)]
