@@ -192,9 +192,11 @@ class Reader(ABC):
         """
         return files.file_history(self.access.context(), path, project, prefer_exact, limit, offset)
 
-    def changed_paths(self, path: str, *, limit: Limit = 200, offset: Offset = 0) -> ChangedPaths:
+    def changed_paths(
+        self, path: str, *, project: str | None = None, limit: Limit = 200, offset: Offset = 0
+    ) -> ChangedPaths:
         """The changed files that have just this path, or else end so, or else have it in theirs."""
-        return files.changed_paths(self.access.context(), path, limit, offset)
+        return files.changed_paths(self.access.context(), path, project, limit, offset)
 
     def period(self, text: str) -> Span | None:
         """The stretch of time that `summary` would take a text for, or None."""

@@ -21,9 +21,10 @@ _OPEN = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"
     metavar="N",
     help="The port on 127.0.0.1. By default the last one used; 0 takes a new one.",
 )
+@click.option("--new-token", is_flag=True, help="End the present token, and keep the port.")
 @json_option
 @click.pass_obj
-def web(client: Client, no_browser: bool, port: int | None, as_json: bool) -> None:
+def web(client: Client, no_browser: bool, port: int | None, new_token: bool, as_json: bool) -> None:
     """Browse your history in a web page that only this machine can reach.
 
     The address holds a secret token, which is good until the service ends: at `aggregator service
@@ -33,7 +34,7 @@ def web(client: Client, no_browser: bool, port: int | None, as_json: bool) -> No
       aggregator web
       aggregator web --no-browser --port 8765
     """
-    opened = client.open_web(port)
+    opened = client.open_web(port, new_token)
     if as_json:
         print_json(opened)
     else:

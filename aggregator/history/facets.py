@@ -18,7 +18,6 @@ from aggregator.util.clock import from_micros, to_micros
 from aggregator.util.paths import last_name
 from aggregator.util.projects import short_names
 
-_FACETS = 12
 _VALUES = 200
 _MAX_BUCKETS = 100
 _MIN_BUCKETS = 40
@@ -58,10 +57,10 @@ def facets(context: RequestContext, plan: Plan, drilldown: bool) -> Facets:
         projects=[
             Facet(
                 name=paths.get(one, one),
-                value=_naming(paths.get(one, one), paths, context),
+                value=f"={paths.get(one, one)}",
                 count=n,
             )
-            for one, n in (+projects).most_common(_FACETS)
+            for one, n in (+projects).most_common()
         ],
         timeline=_timeline(context, all_of(rows, but_not=[TITLES])),
     )

@@ -68,9 +68,11 @@ def file_history(
     )
 
 
-def changed_paths(context: RequestContext, path: str, limit: int, offset: int) -> ChangedPaths:
+def changed_paths(
+    context: RequestContext, path: str, project: str | None, limit: int, offset: int
+) -> ChangedPaths:
     """The files that `path` could mean, the most changed first."""
-    files = _ChangedFiles(context, path, None, prefer_exact=True)
+    files = _ChangedFiles(context, path, project, prefer_exact=True)
     found = sorted(files.by_file.values(), key=lambda own: (-own.total(), min(own)))
     written = (files.as_last_written(min(own)) for own in found[offset : offset + limit])
     return ChangedPaths(total=len(found), paths=[files.named(one)[0] for one in written if one])

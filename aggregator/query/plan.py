@@ -11,7 +11,7 @@ from aggregator.query.periods import Period
 
 Sort = Literal["relevance", "newest", "oldest"]
 Scope = Literal["observation", "session"]
-SearchMode = Literal["keyword", "semantic", "both"]
+SearchMode = Literal["exact", "keyword", "semantic", "both"]
 Near = Literal["never", "if nothing is exact", "always"]
 
 

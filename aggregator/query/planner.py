@@ -145,6 +145,8 @@ class _Planner:
             return "never"
         if is_semantic:
             return "always"
+        if self._settings.get("mode") == "exact":
+            return "never"
         count = sum(bool(words(word)) for word in plain)
         is_sentence = any(sum(map(is_unspaced, text.words)) >= _SHORTEST_SENTENCE for text in texts)
         if len(texts) > 1 and count > 2:

@@ -125,10 +125,10 @@ class Client:
 
         return McpEndpoint(list, call_tool).exchange(request, version, caller)
 
-    def open_web(self, port: int | None) -> dict[str, Any]:
+    def open_web(self, port: int | None, renews: bool = False) -> dict[str, Any]:
         """Have the service serve the web page. The reply has its `url` and `port`."""
         try:
-            return dict(self._post("/web", port, this_process(), {}))
+            return dict(self._post("/web", {"port": port, "renews": renews}, this_process(), {}))
         except NoSocket:
             raise AggregatorError(
                 "The web page needs a socket, and this process may have none.",

@@ -86,7 +86,7 @@ class Gate:
             await self.app.in_thread(self._await_plugins, path, caller)
             return json_response(self._declared_variables(), 412)
         if path == "/web":
-            return await self._open_site(await request.json(), caller)
+            return await self._open_site(caller, **await request.json())
         return self.app
 
     def _declared_variables(self) -> list[str]:
@@ -105,12 +105,12 @@ class Gate:
             if path == "/memory/ingest":
                 self._engine.sync.wait(new)
 
-    async def _open_site(self, port: int | None, caller: Caller) -> ASGIApp:
+    async def _open_site(self, caller: Caller, port: int | None, renews: bool) -> ASGIApp:
         from aggregator.web.site import Site  # most services never need it
 
         self._site = self._site or Site(self._engine, self.note_use)
         try:
-            return json_response(await self.app.in_thread(self._site.open, port, caller))
+            return json_response(await self.app.in_thread(self._site.open, port, renews, caller))
         except AggregatorError as error:
             return error_response(error)
 

@@ -33,6 +33,7 @@ class Locations:
         """Empty. Its time says when every file was last checked for damage."""
         self.index = self.data / "index"
         self.models = self.data / "models"
+        self.models_declined = self.data / "models-declined"
         self.vectors = self.data / "vectors"
         self.pages = self.data / "pages"
         self.scratch = self.data / "scratch"

@@ -44,10 +44,25 @@ def refined(query: str, **values: str | None) -> str:
     for old in filters_of(query):
         if old.key in replaced:
             query = without(query, old)
+    return narrowed(query, **values)
+
+
+def narrowed(query: str, **values: str | None) -> str:
+    """The query with these filters too, put where they hold for all of it."""
     added = [_written(key, value) for key, value in values.items() if value]
-    # After a stray quote or a line break, a filter would be read as text.
-    goes_first = query.count('"') % 2 or "\n" in query
-    return " ".join([*added, query] if goes_first else [query, *added]).strip()
+    line, joint, paste = query.strip().partition("\n")
+    if not added or set(added) <= {one.written for one in filters_of(query)}:
+        return query
+    if line == "*" and not paste:
+        line = ""
+    # Beside a stray quote or a dangling OR, a filter would be text or an alternative.
+    places = [[line, *added], [*added, line], [f"({line})", *added]]
+    for words in places[line.count('"') % 2 :]:
+        whole = " ".join(words).strip()
+        kept = [one.written for one in filters_of(whole)]
+        if len(kept) == len(added) + len(filters_of(line)) and set(added) <= set(kept):
+            break
+    return f"{whole}{joint}{paste}"
 
 
 def without(query: str, old: Filter) -> str:

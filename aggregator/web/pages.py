@@ -15,7 +15,8 @@ from starlette.routing import Route
 
 from aggregator.errors import AggregatorError, UsageError
 from aggregator.reader import Reader
-from aggregator.web import charts, reading, searching
+from aggregator.store.protocol import ME
+from aggregator.web import charts, projects, reading, searching
 from aggregator.web.rendering import page, problem_page
 
 # Not from `mimetypes`, which on Windows believes whatever the registry says.
@@ -32,10 +33,13 @@ class Overview(Struct):
 
 def overview(memory: Reader, asked: Overview) -> Response:
     activity = memory.activity(asked.days, asked.project)
+    days = [day["name"] for day in activity["days"]] or [activity["today"]]
+    usage = memory.usage(f"{days[0]}..{days[-1]}", project=asked.project, owner=ME)
     return page(
         "overview",
         asked=asked,
         activity=activity,
+        tokens=usage["total"]["tokens"],
         calendar=charts.calendar(activity["calendar"], activity["today"]),
         days=charts.days(activity, asked.days),
         warnings=memory.warnings(),
@@ -76,6 +80,8 @@ def application(memory_for: Callable[[Request], Reader], log: Path | str) -> Sta
         route("/session/{id:path}", reading.session, reading.Session),
         route("/record/{id:path}", reading.record, reading.Record),
         route("/files", reading.files, reading.Files),
+        route("/projects", projects.every, Struct),
+        route("/project", projects.one, projects.Project),
         route("/overview", overview, Overview),
         route("/health", health, Struct),
     ]

@@ -68,10 +68,22 @@ def session(memory: Reader, asked: Session) -> Response:
         values["resume"] = memory.resume(asked.id)
     except AggregatorError as error:
         values["no_resume"] = error
+    header = outline["session"]
+    values["parent"] = _place_in(memory, header["parent_id"], header["started_at"])
+    values["origin"] = _place_in(memory, header["forked_from"], header["started_at"])
     curve = charts.curve(memory.context(asked.id))
     return page(
         "session", asked=asked, **outline, **values, links=memory.links(asked.id), curve=curve
     )
+
+
+def _place_in(memory: Reader, session: str | None, time: str) -> dict[str, int | None] | None:
+    """Where another session stood at a time. None if that session is not here."""
+    if not (session and memory.headers([session])):
+        return None
+    query = refined("sort:newest", top=session, to=time)
+    rows = memory.search(query, drilldown=True, page_size=1)["records"]
+    return {"idx": rows[0]["idx"] if rows else None}
 
 
 def record(memory: Reader, asked: Record) -> Response:

@@ -41,7 +41,11 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= _by_name(
-    addresses.address, addresses.filters_of, addresses.refined, addresses.without
+    addresses.address,
+    addresses.filters_of,
+    addresses.narrowed,
+    addresses.refined,
+    addresses.without,
 )
 _TEMPLATES.globals["token"] = addresses.TOKEN.get
 _TEMPLATES.filters |= _by_name(

@@ -1,43 +1,57 @@
 """The search page, and what completes a query."""
 
 import re
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from starlette.responses import JSONResponse, Response
 
 from aggregator.errors import UsageError
 from aggregator.query.periods import NAMED_PERIODS
 from aggregator.reader import Reader
 from aggregator.replies import SearchReply
+from aggregator.web.addresses import refined
 from aggregator.web.rendering import page
 
 _PAGE_SIZE = 25
-_UNFINISHED_WORD = re.compile(r"(?:^|\s)\w{2,}\Z")
+_UNFINISHED_WORD = re.compile(r"(?<!\S)\w{2,}(?=(?: +-?\w+:\S+)*\Z)")
+"""The last word, though filters may follow it."""
 _PERIODS = ["7d", "30d", *NAMED_PERIODS]
 
 
 class Search(Struct):
     q: str = ""
+    paste: str = ""
+    """The query's lines after the first, which the field cannot hold."""
     drilldown: bool = False
-    page: Annotated[str, Meta(min_length=1)] | None = None
+    page: str = ""
+    """The token of each page so far, joined by dots."""
 
 
 def search(memory: Reader, asked: Search) -> Response:
     def reply_to(query: str) -> SearchReply:
+        token = tokens[-1] if tokens else None
         return memory.search(
-            query, drilldown=asked.drilldown, page_size=_PAGE_SIZE, page_token=asked.page
+            query, drilldown=asked.drilldown, page_size=_PAGE_SIZE, page_token=token
         )
 
-    query = asked.q
+    tokens = asked.page.split(".") if asked.page else []
+    if asked.paste:  # a query's first line is the first that has anything
+        asked.q = f"{asked.q.strip() or '*'}\n{asked.paste}"
+    query = asked.q = re.sub(r"\r\n?", "\n", asked.q)
     try:
         reply = reply_to(query)
         # Half a word is usual while someone types, and would find nothing.
-        if not asked.page and not _has_exact(reply) and _UNFINISHED_WORD.search(query):
-            begun = reply_to(f"{query}*")
+        is_typed = not (tokens or "\n" in query)
+        if is_typed and not _has_exact(reply) and _UNFINISHED_WORD.search(query):
+            prefixed = _UNFINISHED_WORD.sub(r"\g<0>*", query, count=1)
+            begun = reply_to(prefixed)
             is_found = _has_exact(begun)
-            query, reply = (f"{query}*", begun) if is_found else (query, reply)
-        facets = memory.facets(query, drilldown=asked.drilldown)
+            query, reply = (prefixed, begun) if is_found else (query, reply)
+        base, facets = query, memory.facets(query, drilldown=asked.drilldown)
+        if sum(one["count"] for one in facets["sources"]) < reply["total"]:
+            # Near rows cannot be counted beforehand, so a refinement leaves them out.
+            base = refined(query, mode="exact")
+            facets = memory.facets(base, drilldown=asked.drilldown)
     except UsageError as error:
         return page("search", 400, asked=asked, q=query, error=error)
     index = memory.progress()
@@ -50,7 +64,10 @@ def search(memory: Reader, asked: Search) -> Response:
         q=query,
         reply=reply,
         headers=memory.headers(sessions),
+        base=base,
         facets=facets,
+        tokens=tokens,
+        first=len(tokens) * _PAGE_SIZE + 1,
         index=index,
         status=status,
     )

@@ -37,13 +37,13 @@ class Site:
         self._changing = threading.Lock()
         self._serving: tuple[Guard, uvicorn.Server, threading.Thread] | None = None
 
-    def open(self, port: int | None, caller: Caller) -> dict[str, object]:
+    def open(self, port: int | None, renews: bool, caller: Caller) -> dict[str, object]:
         """Serve on this port, or else on the last one. Pages take the caller's folder and zone."""
         self._engine.sync.register_caller(caller)
         with self._changing:
             # Not its session, whose current turn a search would then leave out.
             self._caller = Caller(folder=caller["folder"], zone=caller["zone"], home=caller["home"])
-            guard = self._serving[0] if self._serving else None
+            guard = self._serving[0] if self._serving and not renews else None
             if not guard or port not in (None, guard.port) or guard.port != self._saved_port():
                 guard = self._serve(port)
         return {
@@ -83,6 +83,8 @@ class Site:
         config = uvicorn.Config(
             guard,
             interface="asgi3",
+            http="h11",  # the other parser takes no address over 64 KB, as a pasted query's may be
+            h11_max_incomplete_event_size=1 << 20,
             lifespan="off",
             ws="none",
             log_config=None,

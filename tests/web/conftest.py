@@ -51,6 +51,14 @@ def site(tmp_path_factory):
     project = Project(site.home)
     project.write("hostile", *hostile_session())
     project.write("marathon", *long_session())
+    long = {"file_path": "/work/long.py", "content": "total += 1\n" * 900}
+    project.write(
+        "typed",
+        user(3001, "Fix __init__.py for 2*3*4", parent=None),
+        call(3002, "Write", long),
+        result(3003, 3002, "done"),
+    )
+    (project.folder / "broken.jsonl").write_text("{broken\n")
     (site.home / "docs").mkdir()
     (site.home / "docs" / "a #1?.md").write_text(f"# Zanzibar <b>\n\n{HOSTILE}", encoding="utf-8")
     site.configure('[folders]\ndocs = "~/docs"\n[prices.opus]\ninput = 0\noutput = 1000\n')

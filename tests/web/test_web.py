@@ -29,6 +29,8 @@ PAGES = [
     f"/session/{CHECKOUT}",
     "/files",
     "/files?path=planted",
+    "/projects",
+    "/project?path=/work",
     "/overview",
     "/health",
 ]
@@ -175,9 +177,8 @@ def test_a_facet_counts_what_its_filter_finds(memory, query, drilldown):
     assert facets["sources"]
     for key in ("source", "project"):
         for facet in facets[f"{key}s"]:
-            if facet["name"] != "/work":  # a fragment of every other project's path
-                narrowed = f"{query} {key}:“{facet['value']}”"
-                assert memory.search(narrowed, drilldown=drilldown)["total"] == facet["count"]
+            narrowed = f"{query} {key}:“{facet['value']}”"
+            assert memory.search(narrowed, drilldown=drilldown)["total"] == facet["count"]
 
 
 def test_a_timeline_has_every_hit_where_its_dates_find_it(memory):
@@ -317,3 +318,163 @@ def test_pages_work_without_javascript(browser, site):
     expect(tab.locator(".prose .t-kn")).to_have_text("import")
     tab.get_by_role("link", name="Diffs").click()
     expect(tab.locator(".event")).to_have_count(1)
+
+
+def visit(tab, site, path):
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    return tab.goto(str(httpx.URL(path).copy_set_param("token", site.token)))
+
+
+def number_in(text):
+    return int(re.search(r"[\d,]+", text)[0].replace(",", ""))
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        "q=roun",
+        "q=roun project:shop",
+        "q=checkout rounding cents",
+        "q=test&drilldown=1",
+        "q=source:subagents",
+        "q=test OR",
+        'q=OR "test',
+        "q=marathon from:2025-01-10",
+    ],
+)
+def test_every_count_is_what_its_click_gives(tab, site, search):
+    visit(tab, site, f"/?{search}")
+    facets = tab.eval_on_selector_all(
+        ".facets a:has(small):not([aria-current])",
+        "(links) => links.map((a) => [a.href, a.querySelector('small').textContent, '#total'])",
+    )
+    bars = tab.eval_on_selector_all(
+        ".timeline a", "(bars) => bars.map((a) => [a.href.baseVal, a.ariaLabel.split(': ')[1]])"
+    )
+    assert facets or "OR" in search
+    hits = "#total" if "drilldown" in search else "#hits"
+    for address, count, shown in [*facets, *([*bar, hits] for bar in bars[:1] + bars[-1:])]:
+        tab.goto(address)
+        assert number_in(tab.inner_text(shown)) == number_in(count), address
+
+
+def test_a_results_project_keeps_the_words(tab, site):
+    visit(tab, site, "/?q=banker")
+    tab.locator(".result .facts a[title^='/']").first.click()
+    expect(tab.get_by_role("combobox")).to_have_value(re.compile("^banker project:="))
+
+
+def paste(tab, text):
+    tab.get_by_role("combobox").evaluate(
+        """(field, text) => {
+          const clipboardData = new DataTransfer();
+          clipboardData.setData("text", text);
+          field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+        }""",
+        text,
+    )
+
+
+def test_a_paste_of_several_lines_is_all_text_up_to_the_limit(tab, site):
+    visit(tab, site, "/")
+    paste(tab, 'Type:"CALLS" failed\r\n  accounting rejects banker rounding')
+    expect(tab.locator(".result").first).to_contain_text("Checkout rounding fix")
+    expect(tab.locator("#hits, #total").first).not_to_contain_text("0 ")
+    tab.reload()
+    expect(tab.locator("textarea")).to_have_value(re.compile('^Type:"CALLS"'))
+    paste(tab, "quokka\n" + "é " * 14_000)
+    expect(tab.locator(".result").first).to_contain_text("marathon")
+    paste(tab, "line\n" * 7_000)
+    expect(tab.locator("#found")).to_contain_text("the limit is 30,000")
+
+
+def test_completion_leaves_an_ordinary_word_alone_and_results_follow_the_field(tab, site):
+    visit(tab, site, "/")
+    tab.keyboard.type("banker OR mode")
+    expect(tab).to_have_url(re.compile("mode&"))
+    expect(tab.get_by_role("option")).to_have_count(0)
+    tab.keyboard.type(" source:cod")
+    expect(tab.locator(".result")).to_have_count(0)
+    tab.keyboard.press("Escape")
+    expect(tab.locator("#found")).to_contain_text("'cod' is not a value of source:")
+
+
+def test_a_prompt_is_shown_as_typed_and_tokens_are_exact(tab, site):
+    visit(tab, site, "/session/typed")
+    expect(tab.locator(".user .prose")).to_have_text("Fix __init__.py for 2*3*4")
+    visit(tab, site, "/session/marathon")
+    expect(tab.locator(".tokens tr").last).to_have_text("All tokens1,500")
+    visit(tab, site, "/overview")
+    tab.locator(".daily svg").press("ArrowRight")
+    expect(tab.locator(".readout")).to_contain_text("2 messages, 10 tokens")
+
+
+def test_a_long_diff_opens_whole(tab, site):
+    visit(tab, site, "/files?path=long.py")
+    tab.get_by_text("Show the whole diff").click()
+    expect(tab.locator(".diff .added")).to_have_count(900)
+
+
+def test_health_says_what_a_broken_line_cost(tab, site):
+    visit(tab, site, "/health")
+    expect(tab.locator(".heading .badge")).to_have_text("Some history could not be read")
+    expect(tab.locator(".notice", has_text="broken.jsonl")).to_contain_text("in no search")
+
+
+def test_pages_have_a_range_and_a_way_back_and_j_crosses_them(tab, site):
+    visit(tab, site, "/?q=marathon&drilldown=1")
+    tab.locator("[data-stop]").last.press("j")
+    expect(tab.locator("#range")).to_have_text("26–50 of 150")
+    expect(tab.locator("[data-stop]").first).to_be_focused()
+    tab.get_by_role("link", name="Next").click()
+    tab.get_by_role("link", name="Previous").click()
+    expect(tab.locator("#range")).to_have_text("26–50 of 150")
+    visit(tab, site, "/?q=marathon&page=pExpired")
+    tab.get_by_text("Go to the first page").click()
+    expect(tab.locator(".result")).to_have_count(1)
+
+
+def test_going_back_keeps_the_readers_place(tab, site):
+    visit(tab, site, "/session/a847ac329534c5f41")
+    tab.get_by_text("its parent session").click()
+    expect(tab.locator(".focus .spawned")).to_be_in_viewport()
+    visit(tab, site, "/session/marathon?start=400")
+    tab.locator("[rel=prev]").click()
+    expect(tab.locator(".event").last).to_be_in_viewport()
+    visit(tab, site, "/session/marathon?lens=prompts")
+    tab.locator("#m120").evaluate("(event) => event.scrollIntoView()")
+    tab.get_by_role("link", name="All", exact=True).click()
+    expect(tab.locator("#m120")).to_be_in_viewport()
+
+
+def test_the_lenses_are_a_few_tabs_away(tab, site):
+    visit(tab, site, "/session/marathon")
+    before = tab.evaluate(
+        """() => [...document.querySelectorAll("main a")].findIndex(
+          (link) => link.closest("[aria-label=Lenses]"))"""
+    )
+    assert 0 <= before < 8
+
+
+def test_every_project_has_a_page_and_no_link_leads_nowhere(tab, site, http):
+    def links(path):
+        assert visit(tab, site, path).status == 200
+        return tab.eval_on_selector_all(
+            "main a[href^='/']", "(links) => links.map((a) => a.getAttribute('href'))"
+        )
+
+    projects = links("/projects")
+    names = tab.locator("main b").all_inner_texts()
+    assert len(set(names)) == len(projects) > 2
+    found = {link for path in (*projects, "/session/typed") for link in links(path)}
+    for link in found:
+        assert http.get(httpx.URL(link).copy_remove_param("token")).status_code == 200, link
+    visit(tab, site, "/project?path=/home/dev/work/shop-api")
+    for heading in ("Latest sessions", "Usual commands", "Most changed files", "Estimated cost"):
+        expect(tab.get_by_role("heading", name=heading)).to_be_visible()
+
+
+def test_a_new_token_keeps_the_port(scratch):
+    old, new = (scratch.json("web", "--no-open", *more) for more in ([], ["--new-token"]))
+    assert new["port"] == old["port"]
+    assert [get(one["url"]).status_code for one in (old, new)] == [401, 200]

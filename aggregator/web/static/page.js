@@ -34,8 +34,30 @@
     const inView = stops.findIndex((stop) => stop.getBoundingClientRect().top >= 0);
     const below = inView < 0 ? stops.length : inView;
     const next = stops[at < 0 ? below + Math.min(by, 0) : at + by];
-    next?.focus({ preventScroll: true });
-    next?.scrollIntoView({ block: next.matches("a") ? "center" : "start" });
+    if (next) return stopAt(next);
+    const beyond = document.querySelector(by > 0 ? "[rel=next]" : "[rel=prev]");
+    if (beyond) sessionStorage.arriving = by > 0 ? 0 : -1;
+    beyond?.click();
+  }
+
+  function stopAt(stop) {
+    stop?.focus({ preventScroll: true });
+    stop?.scrollIntoView({ block: stop.matches("a") ? "center" : "start" });
+  }
+
+  function eventBeingRead() {
+    const events = all(".event");
+    return events.findLast((event) => event.getBoundingClientRect().top < 200) ?? events[0];
+  }
+
+  // Leaving a lens shows the same event among all the others.
+  function keepPlace(link) {
+    const idx = eventBeingRead()?.id.slice(1);
+    if (!idx || !address.searchParams.has("lens")) return;
+    const target = new URL(link.href);
+    target.searchParams.set("at", idx);
+    target.hash = `m${idx}`;
+    link.href = target;
   }
 
   // A chart is one stop for Tab, however many marks it has.
@@ -47,8 +69,7 @@
 
   function followOutline() {
     root.classList.toggle("is-scrolled", scrollY > 60);
-    const events = all(".event");
-    const read = events.findLast((event) => event.getBoundingClientRect().top < 200) ?? events[0];
+    const read = eventBeingRead();
     const turn = all(".outline a").findLast((link) => +link.dataset.idx <= +read?.id.slice(1));
     if (!turn || turn.ariaCurrent) return;
     document.querySelector(".outline [aria-current]")?.removeAttribute("aria-current");
@@ -61,12 +82,22 @@
   addEventListener("click", ({ target }) => {
     if (target.closest("#theme")) switchTheme();
     if (target.dataset.copy) copy(target);
+    if (target.matches("[aria-label=Lenses] a:first-child")) keepPlace(target);
+  });
+
+  // A mark's figures are a tooltip, which the keyboard does not bring up.
+  addEventListener("focusin", ({ target }) => {
+    const chart = target.closest("svg");
+    if (!chart || target === chart) return;
+    document.querySelector(".readout")?.remove();
+    const figures = { className: "readout", textContent: target.querySelector("title").textContent };
+    chart.parentElement.append(Object.assign(document.createElement("p"), figures));
   });
 
   addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
-    if (target.matches("input")) {
+    if (target.matches("input, textarea")) {
       if (key !== "Escape") return;
       target.blur();
     } else if (key === "/") {
@@ -89,7 +120,10 @@
     const focus = document.querySelector(".focus");
     const mark = focus?.querySelector("mark");
     const [visit] = performance.getEntriesByType("navigation");
-    if (visit.type === "navigate") {
+    const { arriving } = sessionStorage;
+    delete sessionStorage.arriving;
+    if (arriving) addEventListener("load", () => stopAt(all("[data-stop]").at(arriving)));
+    else if (visit.type === "navigate") {
       // After the browser's own jump to the anchor, which may leave a match far down out of sight.
       addEventListener("load", () => {
         if (focus?.matches(".event")) focus.scrollIntoView();

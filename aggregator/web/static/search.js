@@ -4,9 +4,12 @@
 {
   const PAUSE_MS = 120;
   const MAX_OPTIONS = 8;
+  const MAX_CHARACTERS = 30000; // the query language's own limit
   const form = document.getElementById("search");
   const input = form.elements.q;
   const list = document.getElementById("completions");
+  const pasteBox = document.getElementById("paste");
+  const paste = form.elements.paste;
   let keys, timer, pending;
   let options = [];
   let chosen = -1;
@@ -18,19 +21,36 @@
     const fields = [...new FormData(form)].filter(([, value]) => value);
     const address = `/?${new URLSearchParams(fields)}`;
     const found = document.getElementById("found");
+    const length = [...input.value, ...paste.value].length;
+    if (length > MAX_CHARACTERS) {
+      const [size, limit] = [length, MAX_CHARACTERS].map((n) => n.toLocaleString("en"));
+      const remedy = "Search for its most distinctive lines.";
+      return refuse(`The query is ${size} characters long; the limit is ${limit}. ${remedy}`);
+    }
     found.ariaBusy = "true";
     try {
-      const html = await (await fetch(address, { signal })).text();
-      const page = new DOMParser().parseFromString(html, "text/html");
+      const response = await fetch(address, { signal });
+      const page = new DOMParser().parseFromString(await response.text(), "text/html");
+      // Half of a value would only be refused.
+      if (!response.ok && options.length) page.getElementById("found")?.replaceChildren();
       found.replaceChildren(...(page.getElementById("found") ?? page.querySelector("main")).childNodes);
       document.title = page.title;
       history.replaceState(null, "", address);
     } catch {
-      if (signal.aborted) return;
-      const notice = element("p", "The service has stopped. Run “aggregator web” to start it.");
-      notice.className = "notice bad";
-      found.replaceChildren(notice);
+      if (!signal.aborted) refuse("The service has stopped. Run “aggregator web” to start it.");
+      return;
     }
+    announce();
+  }
+
+  function refuse(reason) {
+    const notice = Object.assign(element("p", reason), { className: "notice bad" });
+    document.getElementById("found").replaceChildren(notice);
+    announce();
+  }
+
+  function announce() {
+    const found = document.getElementById("found");
     found.ariaBusy = null;
     const outcome = found.querySelector("#total, .notice");
     document.getElementById("announcement").textContent = outcome?.textContent ?? "";
@@ -51,6 +71,8 @@
 
   function optionsFor({ key, value }) {
     if (value === undefined) {
+      // Most keys are ordinary words too, and one that is typed out needs only its colon.
+      if (keys.some((one) => one.key === key)) return [];
       const named = keys.filter((one) => key.length > 1 && one.key.startsWith(key));
       return named.map((one) => ({ text: `${one.key}:`, about: one.meaning }));
     }
@@ -91,14 +113,37 @@
   function changed() {
     const typed = term();
     offer(typed && keys ? optionsFor(typed) : []);
-    clearTimeout(timer);
-    // Half of a value would only be refused.
-    if (typed?.value === undefined || !options.length) timer = setTimeout(search, PAUSE_MS);
+    searchSoon();
   }
 
+  function searchSoon() {
+    clearTimeout(timer);
+    timer = setTimeout(search, PAUSE_MS);
+  }
+
+  function dismiss() {
+    if (options.length && !document.getElementById("found").children.length) searchSoon();
+    offer([]);
+  }
+
+  function setPaste(text) {
+    paste.value = text;
+    pasteBox.hidden = !text;
+    searchSoon();
+  }
+
+  input.addEventListener("paste", (event) => {
+    const text = event.clipboardData.getData("text").trim();
+    if (!/[\r\n]/.test(text)) return;
+    event.preventDefault();
+    input.setRangeText("");
+    setPaste(text);
+  });
+  paste.addEventListener("input", searchSoon);
+  pasteBox.querySelector("button").addEventListener("click", () => (setPaste(""), input.focus()));
   input.addEventListener("input", (event) => event.isComposing || changed());
   input.addEventListener("compositionend", changed);
-  input.addEventListener("blur", () => offer([]));
+  input.addEventListener("blur", dismiss);
   input.addEventListener("keydown", (event) => {
     const { key } = event;
     const count = options.length;
@@ -108,7 +153,7 @@
     else if (key === "ArrowDown") document.querySelector("[data-stop]")?.focus();
     else if (key === "Tab" && count && !event.shiftKey) accept(Math.max(chosen, 0));
     else if (key === "Enter" && chosen >= 0) accept(chosen);
-    else if (key === "Escape" && count) offer([]);
+    else if (key === "Escape" && count) dismiss();
     else return;
     event.preventDefault();
   });
