@@ -2,6 +2,7 @@
 
 python benchmarks/speed.py WORK_FOLDER                           # 1 GB, with the peers (Linux)
 python benchmarks/speed.py WORK_FOLDER --megabytes 10000 --alone
+python benchmarks/speed.py WORK_FOLDER --real HOME QUESTIONS     # copies of a real history
 """
 
 import argparse
@@ -21,6 +22,8 @@ from pathlib import Path
 
 import psutil
 
+import real_history
+import real_speed
 import speed_report as rows
 from bench import Product, anonymous_megabytes, percentiles, seconds
 from peers import Agentsview, require_programs, ripgrep, without_network
@@ -232,12 +235,35 @@ def history(folder, megabytes):
     return home
 
 
+def on_real_history(folder, options, environment):
+    source, questions = options.real
+    home, draft = folder / f"real-{options.megabytes}", folder / "real.draft"
+    if not home.exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        real_history.multiply(source, draft, options.megabytes)
+        draft.rename(home)
+    with tempfile.TemporaryDirectory(dir=folder) as data, ExitStack() as stack:
+        products = [Product(home, Path(data) / "aggregator")]
+        if not options.alone:
+            products.append(Agentsview(home, Path(data) / "agentsview", environment))
+        for product in products:
+            stack.callback(product.run, *product.stop)
+        real_speed.report(real_speed.measure(products, home, questions), products)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="for the history and the peer; both are reused")
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--alone", action="store_true", help="without the peers")
     parser.add_argument("--idle-seconds", type=int, default=300, help="0 leaves that row out")
+    parser.add_argument(
+        "--real",
+        nargs=2,
+        type=Path,
+        metavar=("HOME", "QUESTIONS"),
+        help="a real history and questions about it; --megabytes 0 leaves it unmultiplied",
+    )
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the history is put back
     folder = options.folder.resolve()
@@ -247,6 +273,8 @@ def main():
         require_programs()
         Agentsview.install(environment)
         without_network()
+    if options.real:
+        return on_real_history(folder, options, environment)
     home = history(folder, options.megabytes)
     truth = json.loads((home / "needles.json").read_text(encoding="utf-8"))
 
@@ -258,6 +286,7 @@ def main():
             stack.callback(peer.stop)
         measure(ours, peer, options.idle_seconds)
     rows.report(folder, options.megabytes, ours.figures, peer.figures if peer else {})
+    return None
 
 
 if __name__ == "__main__":
