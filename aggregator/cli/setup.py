@@ -17,6 +17,7 @@ from aggregator.cli.terminal import styled, warn
 from aggregator.errors import AggregatorError
 from aggregator.service.client import Client
 from aggregator.text.external import printable
+from aggregator.util.locations import write_private
 
 if TYPE_CHECKING:
     from aggregator.admin.setup.agents import Agent
@@ -81,8 +82,12 @@ def setup(
     is_daily_pending, is_daily_possible = _show_daily_plan(daily)
     is_whole &= can_hook and is_daily_possible
     offers = [] if undo or no_models else _missing_models(client)
+    is_asked = sys.stdin.isatty() and not (yes or dry_run)
     if not undo:
-        print(printable("\n".join(["", *offers, f"Index your history in {client.locations.data}"])))
+        planned = [] if is_asked else [f"Fetch {one}" for one in offers]
+        print(
+            printable("\n".join(["", *planned, f"Index your history in {client.locations.data}"]))
+        )
     print(flush=True)
 
     if undo and not (pending or hooked or is_daily_pending):
@@ -90,7 +95,7 @@ def setup(
     elif not (dry_run or yes or sys.stdin.isatty()):
         print("Nothing was changed. Add --yes to go ahead.")
     elif not dry_run and (yes or click.confirm("Go ahead?", default=True)):
-        wants_models = offers and (yes or click.confirm("Fetch the models too?", default=True))
+        wants_models = offers and (yes or _wants_models(client, offers))
         # Undone last to first, so that a folder that two of them share is empty in time.
         steps = [(_CATCH_UP, daily.apply)] if is_daily_pending else []
         steps += [(agent.title, partial(job.apply, agent)) for agent in pending]
@@ -176,7 +181,19 @@ def _missing_models(client: Client) -> list[str]:
     if missing_libraries():
         return []
     chosen = chosen_models(client.locations.models, load_config(client.locations.config).models)
-    return [f"Fetch {model.description}" for model in chosen.values() if not model.is_current()]
+    return [model.description for model in chosen.values() if not model.is_current()]
+
+
+def _wants_models(client: Client, offers: list[str]) -> bool:
+    """A no is remembered, so that the next setup does not ask again."""
+    if client.locations.models_declined.exists():
+        return False
+    if click.confirm(f"For search by meaning, fetch {' and '.join(offers)}?", default=True):
+        return True
+    client.locations.create()
+    write_private(client.locations.models_declined, b"")
+    print("`aggregator embed` fetches them, should you change your mind.")
+    return False
 
 
 def _prepare_search(client: Client, wants_models: bool) -> None:

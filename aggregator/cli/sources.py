@@ -136,7 +136,8 @@ def status(client: Client, as_json: bool) -> None:
 
 
 def _print_status(found: Status) -> None:
-    for source in found["sources"]:
+    used = [one for one in found["sources"] if one["count"] or any(_problems(one))]
+    for source in used or found["sources"]:  # with none, it matters where each was looked for
         newest = f", newest {minute(source['newest'])}" if source["newest"] else ""
         print(f"{styled(source['name'], 'bold')}  {_contents(source)}{newest}")
         roots = sorted(source["looked_in"], key=lambda root: not root["exists"])
@@ -146,6 +147,8 @@ def _print_status(found: Status) -> None:
             print(styled(f"  and {len(roots) - _PATHS_SHOWN:,} more; --json lists them", "dim"))
         for line in _problems(source):
             print(styled(f"  {line}", "red"))
+    if used and (unused := [one["name"] for one in found["sources"] if one not in used]):
+        print(styled(f"Nothing found for {', '.join(unused)}; --json says where it looked", "dim"))
     index = found["index"]
     state = index["state"] + (
         f", {index['files_done']:,} of {counted(index['files'], 'file')} read"

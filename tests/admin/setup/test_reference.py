@@ -30,7 +30,7 @@ from transcripts import append
 # These serve, download, judge the machine or need a server. Their own tests run them; here they
 # are parsed.
 ONLY_PARSED = ("mcp", "web", "embed", "doctor", "team")
-GUIDES = ("commands", "git", "meaning", "notes", "sharing", "team", "web")
+GUIDES = ("commands", "git", "meaning", "notes", "recipes", "sharing", "team", "web")
 
 
 @pytest.fixture
