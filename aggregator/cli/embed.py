@@ -28,8 +28,8 @@ def embed(client: Client, as_json: bool) -> None:
     \b
       aggregator embed
     """
-    fetch_models(client.locations)
     client.begin_job()
+    fetch_models(client.locations)
     found = _finish(client)
     if as_json:
         print_json({"ok": found["state"] != "failing", **found})

@@ -48,10 +48,11 @@ def setup(
 ) -> None:
     """Connect your agents, fetch the models and index your history.
 
-    It finds Claude Code, Codex, Gemini CLI, Copilot CLI, Cursor, VS Code, opencode and pi, and asks
-    before it adds the MCP server to their settings. The first four also get a skill, and hooks that
-    brief them unasked. Nothing else in those files changes. It also schedules a daily
-    `aggregator ingest`. The exit code is 3 if a change had to be left out.
+    It finds Claude Code, Codex, Gemini CLI, Copilot CLI, Cursor, VS Code, opencode, pi, Kilo Code,
+    Qwen Code, Kimi Code, Droid, OpenHands and Continue, and asks before it adds the MCP server to
+    their settings. The first four also get a skill, and hooks that brief them unasked. Nothing else
+    in those files changes. It also schedules a daily `aggregator ingest`. The exit code is 3 if a
+    change had to be left out.
 
     \b
       aggregator setup --dry-run
@@ -197,6 +198,7 @@ def _wants_models(client: Client, offers: list[str]) -> bool:
 
 
 def _prepare_search(client: Client, wants_models: bool) -> None:
+    client.begin_job()
     if wants_models:
         try:
             fetch_models(client.locations)

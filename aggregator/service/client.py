@@ -62,8 +62,9 @@ class Client:
         self._job_began_after: bytes | None = None
 
     def begin_job(self) -> None:
-        """From here on, all calls are one piece of work, which `service stop` ends."""
-        self._job_began_after = self._last_stop()
+        """From the first such call on, all calls are one job, which `service stop` ends."""
+        if self._job_began_after is None:
+            self._job_began_after = self._last_stop()
 
     def _last_stop(self) -> bytes:
         with suppress(OSError):

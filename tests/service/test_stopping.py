@@ -34,6 +34,9 @@ def test_a_stop_ends_a_job_of_many_calls_but_not_a_later_call(scratch):
         assert agent.stop_service()
         with pytest.raises(AggregatorError, match="was stopped"):
             job.memory.progress()
+        job.begin_job()  # as `import` does for its next path
+        with pytest.raises(AggregatorError, match="was stopped"):
+            job.memory.progress()
         assert not agent.running_pid()
         assert agent.memory.search("")["ok"]
         job.close()
