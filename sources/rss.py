@@ -65,6 +65,7 @@ class Rss(NetworkAdapter[RssSettings]):
     """The source `rss`: each feed is one unit, with a record for each item."""
 
     shape = "records"
+    version = 2
     filter_keys = (
         FilterKey("feed", "A feed's name in config.toml, its title or its host"),
         FilterKey("author", "The author of a feed's item"),
