@@ -102,7 +102,9 @@ def test_an_exact_project_is_named_by_any_of_its_folders_or_by_its_short_name(me
     with pytest.raises(UsageError, match=r"3 projects are named api, such as .*/work/api"):
         memory.search("project:=api")
     values = {one["value"] for one in memory.facets("hello")["projects"]}
-    assert values >= {"=shop", "shop-admin", "=work/api", "=play/api"}
+    assert values >= {
+        f"=/Users/dev/{one}" for one in ("shop", "shop-admin", "work/api", "play/api")
+    }
 
 
 def test_a_file_has_one_history_in_all_folders_of_its_project(memory):

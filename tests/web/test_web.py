@@ -334,7 +334,7 @@ def number_in(text):
     [
         "q=roun",
         "q=roun project:shop",
-        "q=checkout rounding cents",
+        "q=accounting rejects banker rounding",
         "q=test&drilldown=1",
         "q=source:subagents",
         "q=test OR",
@@ -352,6 +352,7 @@ def test_every_count_is_what_its_click_gives(tab, site, search):
         ".timeline a", "(bars) => bars.map((a) => [a.href.baseVal, a.ariaLabel.split(': ')[1]])"
     )
     assert facets or "OR" in search
+    assert "accounting" not in search or "mode:exact" in facets[0][0]  # it has near matches too
     hits = "#total" if "drilldown" in search else "#hits"
     for address, count, shown in [*facets, *([*bar, hits] for bar in bars[:1] + bars[-1:])]:
         tab.goto(address)
