@@ -205,11 +205,19 @@ def test_only_a_newer_client_replaces_the_service(live, agent):
 
 def test_a_service_that_does_not_speak_http_is_replaced_or_stopped(live):
     """The release's is known by its address, which names the token otherwise."""
+    address = live.data / "service.json"
     for command in (["status"], ["service", "stop"]):
         assert live.json("status")["running"]
-        old, address = service(live), live.data / "service.json"
-        address.write_text(address.read_text().replace("bearer_token", "token"))
-        done = live.run(*command)
+        old = service(live)
+        old.suspend()  # or it may see the changed address first, and end of itself
+        with ThreadPoolExecutor() as pool:
+            try:
+                address.write_text(address.read_text().replace("bearer_token", "token"))
+                running = pool.submit(live.run, *command)
+                assert eventually(lambda: not address.exists())
+            finally:
+                old.resume()
+        done = running.result()
         assert done.returncode == 0
         assert "not running" not in done.stdout
         assert eventually(partial(has_ended, old))
