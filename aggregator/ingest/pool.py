@@ -1,9 +1,10 @@
 """Worker processes: started when needed, replaced when they die or hang, retired when idle."""
 
+import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -22,9 +23,10 @@ _decode = msgspec.msgpack.Decoder(Reply).decode
 class WorkerProcess:
     """One worker process, which answers one request at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
             module_command("aggregator.ingest.worker"),
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             creationflags=NO_WINDOW,
@@ -69,6 +71,8 @@ class WorkerPool:
     """The worker processes. Any thread may put a request to an idle or a new one."""
 
     def __init__(self, idle: Iterable[WorkerProcess] = ()) -> None:
+        # A copy, since a start fails if another thread changes the environment meanwhile.
+        self._environment = dict(os.environ)
         self._lock = threading.Condition()
         self._is_resting = False
         self._idle = list(idle)
@@ -80,7 +84,15 @@ class WorkerPool:
         failure = "The adapter's process died, twice. The input may be too large for memory."
         may_pass = True
         for _ in range(2):  # the first death may be none of this request's doing
-            if (process := self._take(is_brief=isinstance(request, Discover))) is None:
+            try:
+                process = self._take(is_brief=isinstance(request, Discover))
+            except OSError as error:
+                failure = (
+                    f"The adapter's process could not be started: {error.strerror}. If that lasts,"
+                    " run `aggregator service stop`."
+                )
+                break
+            if process is None:
                 return
             is_sound = False
             try:
@@ -127,7 +139,7 @@ class WorkerPool:
             if self._is_closed:
                 return None
             self._is_resting &= bool(self._idle)
-            process = self._idle.pop() if self._idle else WorkerProcess()
+            process = self._idle.pop() if self._idle else WorkerProcess(self._environment)
             self._busy.add(process)
             return process
 

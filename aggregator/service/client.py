@@ -31,9 +31,6 @@ _MAX_RETRIES = 8
 _STOP_SECONDS = 30
 _KEPT_CONNECTIONS = 2
 _RECONNECT_SECONDS = 1
-_STOPPED = AggregatorError(
-    "The service was stopped before this had finished.", "Run it again to go on. Nothing is lost."
-)
 
 
 class NoSocket(Exception):
@@ -198,7 +195,10 @@ class Client:
                 status, reply = self._exchange(path, message, caller, headers)
             except NotRunning:
                 if began_after not in (None, self._last_stop()):
-                    raise _STOPPED from None
+                    raise AggregatorError(
+                        "The service was stopped before this had finished.",
+                        "Run it again to go on. Nothing is lost.",
+                    ) from None
                 retries += 1
                 self._start_service()
             except ConnectionError:  # a write that was applied knows its request id again

@@ -29,6 +29,8 @@ _COMPARE_SECONDS = 600
 _LONGEST_PAUSE = 30
 _SYNC_SECONDS = 20
 """For so long `sync` goes on trying while nothing gets through."""
+BUSY_SECONDS = 300
+"""And for so long if the server has asked it to wait."""
 _TROUBLE_SECONDS = 2
 
 
@@ -86,7 +88,7 @@ class Link:
 
     def catch_up(self, patience: float = _SYNC_SECONDS) -> None:
         """Return when the server has all that is in the store now, and others can find it."""
-        pauses, deadline = _pauses(), None
+        pauses, stuck_since = _pauses(), None
         wanted = self._store.archive.seq
         while True:
             try:
@@ -94,12 +96,13 @@ class Link:
                 if not self._step(hurry=True) and is_last:
                     self.connection.refresh()
                     return
-                pauses, deadline = _pauses(), None
+                pauses, stuck_since = _pauses(), None
             except Refused:
                 raise
             except (Unreachable, Busy, Outdated, Withdrawn) as error:
-                deadline = deadline or time.monotonic() + patience
-                if time.monotonic() >= deadline and not isinstance(error, Busy):
+                stuck_since = stuck_since or time.monotonic()
+                allowed = BUSY_SECONDS if isinstance(error, Busy) else patience
+                if time.monotonic() - stuck_since >= allowed:
                     raise
                 if self._closed.wait(max(min(next(pauses), 2), getattr(error, "seconds", 0))):
                     raise

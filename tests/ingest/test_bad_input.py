@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import textwrap
 
 import pytest
@@ -12,6 +13,7 @@ from aggregator.ingest.normaliser import MAX_TEXT
 from claude_code_files import Project, call, reply, result, user
 from few_adapters import few_adapters
 from scratch import every_row, ids
+from search.histories import History
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -105,6 +107,16 @@ PLUGINS = """
     class Hangs(Sound):
         def units(self): time.sleep(600)
 """
+
+
+def test_a_worker_that_cannot_be_started_is_reported_and_tried_again(scratch, monkeypatch):
+    History(scratch).session("one", ("user", "alpha"))
+    monkeypatch.setattr(sys, "executable", str(scratch.home / "removed"))
+    with few_adapters(), scratch.memory(OWN_WORKERS="1") as memory:
+        assert "could not be started" in source_named(memory.status(), "claude-code")["problem"]
+        monkeypatch.undo()
+        memory.ingest()
+        assert ids(memory.search("alpha")) == ["one"]
 
 
 def test_a_faulty_plugin_costs_only_its_own_source(scratch, tmp_path, monkeypatch):

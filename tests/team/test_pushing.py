@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from aggregator.errors import AggregatorError
-from aggregator.team import changes
+from aggregator.team import changes, link
 from few_adapters import serve_few_adapters
 from scratch import eventually, ids
 from search.histories import History, ran
@@ -76,6 +76,16 @@ def test_a_busy_cluster_makes_the_member_wait_and_push_again(team):
     ada.share("shop")
     assert total(team) == lines
     assert server.metric('aggregator_requests_total{route="push",status="429"}') == 2
+
+
+def test_a_sync_gives_up_on_a_server_that_stays_busy(team, monkeypatch):
+    monkeypatch.setattr(link, "BUSY_SECONDS", 1)
+    proxy = team.proxy(team.server.url)
+    ada = team.machine("ada", url=proxy.url)
+    write_lines(ada.history)
+    proxy.meddle = lambda one, pass_on: httpx.Response(429) if is_push(one) else pass_on(one)
+    with pytest.raises(AggregatorError, match="429"):
+        ada.share("shop")
 
 
 def test_a_service_that_is_killed_in_mid_push_goes_on_unasked(team):
