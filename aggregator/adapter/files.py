@@ -17,6 +17,7 @@ from aggregator.model import Problem
 _SAVED_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 _NON_ASCII = re.compile(r"[^\0-\x7f]")
 # Group 1 is what stays: an escaped backslash, or a whole surrogate pair.
+_SURROGATE_START = re.compile(r"\\u[dD]")
 _SURROGATE_ESCAPE = re.compile(r"\\(?:(\\|ud[89ab]\w\w\\ud[c-f]\w\w)|ud[89a-f]\w\w)", re.IGNORECASE)
 JSON_PADDING = "\ufeff\0\x1a \t\r\n"
 """What editors and crashes leave around a JSON value."""
@@ -128,7 +129,8 @@ def parse_json(data: bytes | str) -> Any:
     cuts a text.
     """
     text = data if isinstance(data, str) else data.decode(errors="replace")
-    text = _SURROGATE_ESCAPE.sub(lambda escape: escape[0] if escape[1] else "\ufffd", text)
+    if _SURROGATE_START.search(text):  # which is far quicker than visiting every escape
+        text = _SURROGATE_ESCAPE.sub(lambda escape: escape[0] if escape[1] else "\ufffd", text)
     return _JSON.decode(text.strip(JSON_PADDING))
 
 

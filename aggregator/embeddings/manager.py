@@ -4,10 +4,11 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from aggregator.config import Models, load_config
@@ -103,13 +104,13 @@ class Embeddings:
             return []
         return job.vectors.nearest(vector, limit, among)
 
-    def rerank(self, question: str, passages: list[str]) -> list[float]:
+    def rerank(self, question: str, passages: Iterable[str]) -> list[float]:
         """The cross-encoder's logits for as many of the passages as it reads quickly, if any."""
         loading = self._reranker
         if not (reranker := loading and loading.result()):
             return []
         self.throttle.note_request()
-        first = passages[: reranker.depth]
+        first = list(islice(passages, reranker.depth))
         return list(self._rerankers.map(partial(reranker.score, question), first))
 
     def catch_up(self, seconds: float) -> None:

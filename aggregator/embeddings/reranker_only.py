@@ -1,7 +1,9 @@
 """The models of a team's server, which has no vectors: at most a reranker."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from aggregator.embeddings.model_store import Model, fetch
@@ -26,9 +28,9 @@ class RerankerOnly:
         fetch(model)
         self._reranker, self.name = encoders.Reranker(model.folder, model.manifest()), model.name
 
-    def rerank(self, question: str, passages: list[str]) -> list[float]:
+    def rerank(self, question: str, passages: Iterable[str]) -> list[float]:
         if not (reranker := self._reranker):
             return []
         return list(
-            self._threads.map(partial(reranker.score, question), passages[: reranker.depth])
+            self._threads.map(partial(reranker.score, question), islice(passages, reranker.depth))
         )

@@ -34,10 +34,14 @@ class Page:
 
     def lengthen(self, row: SearchRow, content: str) -> bool:
         """Give a row that content, if it fits."""
-        growth = size(row | {"content": content}) - size(row)
+        growth = _content_size(row, content) - _content_size(row, row.get("content", ""))
         if fits := growth <= self.room:
             row["content"], self.room = content, self.room - growth
         return fits
+
+
+def _content_size(row: SearchRow, content: str) -> int:
+    return size(cast(SearchRow, {"source": row["source"], "content": content}))
 
 
 def cut(row: SearchRow, room: int) -> int:

@@ -1,6 +1,7 @@
 """Excerpts: the text that a summary shows of a result, with its turn's final reply."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from aggregator.search.passages import Passages
 from aggregator.search.results import Excerpt
@@ -21,7 +22,7 @@ class Excerpts:
     def __init__(self, passages: Passages, snapshot: Snapshot) -> None:
         self._passages = passages
         self._snapshot = snapshot
-        self._mark = passages.highlighter.snippet
+        self._mark = cache(passages.highlighter.snippet)
         self._finals: dict[int, int] = {}  # by a row's id, its turn's final reply's, or 0
 
     def prepare(self, ids: Iterable[int]) -> None:
@@ -105,7 +106,8 @@ class Excerpts:
 
     def _final(self, row: ObservationRow) -> ObservationRow | None:
         """Its turn's, unless it is that."""
-        self.prepare([row.id])
+        if row.id not in self._finals:
+            self.prepare([row.id])
         final = self._passages.row(self._finals[row.id])
         return final if isinstance(final, ObservationRow) and final.id != row.id else None
 

@@ -27,7 +27,7 @@ class Outline:
         self._messages = {0: Messages([], [])}
 
     def load(self, sessions: Iterable[int]) -> None:
-        if new := set(sessions) - self._messages.keys():
+        if new := set(sessions).difference(self._messages):
             self._messages |= self._snapshot.outlines(new)
 
     def start(self, session: int, row: int) -> int:

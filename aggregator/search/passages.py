@@ -53,12 +53,14 @@ class Passages:
 
     def read(self, ids: Sequence[int]) -> list[ObservationRow | RecordRow]:
         """The rows that exist."""
-        if new := list(set(ids) - self._rows.keys()):
+        if new := list(set(ids).difference(self._rows)):
             self._rows |= dict.fromkeys(new) | self._snapshot.rows(new)
         return [row for one in ids if (row := self._rows[one])]
 
     def row(self, row_id: int) -> ObservationRow | RecordRow | None:
-        return next(iter(self.read([row_id])), None)
+        if row_id not in self._rows:
+            self.read([row_id])
+        return self._rows[row_id]
 
     def text(self, row_id: int) -> str:
         """A session's is its title."""
@@ -113,13 +115,15 @@ class Passages:
 
     def _scored_spans(self, text: str, lead: str = "") -> Iterator[tuple[Span, float]]:
         cuts = spans(text)
-        counts = self.highlighter.counts(text, cuts)
+        terms = self.highlighter.terms_in(text, cuts)
         if lead:
-            counts[0] += self.highlighter.counts(lead, [(0, len(lead))])[0]
-        for (start, end), found in zip(cuts, counts, strict=True):
+            terms[0] += self.highlighter.terms_in(lead, [(0, len(lead))])[0]
+        for (start, end), found in zip(cuts, terms, strict=True):
             length = (end - start + (0 if start else len(lead))) / _USUAL_CHARACTERS
-            scores = (term.weight * _saturated(count, length) for term, count in found.items())
-            yield (start, end), sum(scores)
+            bm25 = 0.0
+            for term in dict.fromkeys(found):
+                bm25 += term.weight * _saturated(found.count(term), length)
+            yield (start, end), bm25
 
     def _searches_for_wholes(self, sessions: set[int]) -> list[Search]:
         """For each word, the rows of prose that have it."""

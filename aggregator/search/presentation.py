@@ -95,10 +95,13 @@ class Presenter:
             for at in brief
             for count, one in enumerate(ranked[at][1], 1)
         ]
+        full: set[int] = set()
         for _, at, count in sorted(wanted):
             row, its = ranked[at]
-            if page.lengthen(row, excerpts.whole(its[:count])):
+            if at not in full and page.lengthen(row, excerpts.whole(its[:count])):
                 brief.pop(at, None)
+            else:
+                full.add(at)
         for at, row in brief.items():
             size = _BRIEF_CHARACTERS + max(page.room, 0) * 4 // 5  # marks take the rest
             page.lengthen(row, excerpts.brief(ranked[at][1][0], size))

@@ -1,6 +1,7 @@
 """Reranking: a cross-encoder reads the leading passages, and its opinion is added."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from aggregator.search.passages import Passage, Passages
 from aggregator.store.protocol import Snapshot
@@ -23,15 +24,15 @@ def rerank(ranked: list[Passage], question: str, passages: Passages, snapshot: S
             leaders.append(one)
     asks = [passages.outline.start(one.hit.session, one.hit.id) for one in leaders]
     passages.read(asks)
-    texts = [_as_read(one, ask, passages) for one, ask in zip(leaders, asks, strict=True)]
+    texts = (_as_read(one, ask, passages) for one, ask in zip(leaders, asks, strict=True))
     found = logits(snapshot, question, texts)
     for one, logit in zip(leaders, found, strict=False):
         one.score += _LOGIT_SHARE * (logit - min(found))
 
 
-def logits(snapshot: Snapshot, question: str, texts: list[tuple[str, str]]) -> list[float]:
+def logits(snapshot: Snapshot, question: str, texts: Iterable[tuple[str, str]]) -> list[float]:
     """For passages, each after its lead. There are none without the model."""
-    read = [f"{lead}\n{text}" for lead, text in texts]
+    read = (f"{lead}\n{text}" for lead, text in texts)
     return snapshot.embeddings.rerank(question[:_QUESTION_CHARACTERS], read)
 
 

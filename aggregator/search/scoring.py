@@ -95,12 +95,12 @@ class Scorer:
             lacking = [(one, hits) for one, hits in found if len(hits) < (one.limit or 0)]
             answers = self._snapshot.search([self._scored(one, boosts) for one, _ in lacking])
             for (_, hits), more in zip(lacking, answers, strict=True):
-                hits |= {hit.id: hit._replace(boosts=boosts) for hit in more if hit.id not in hits}
+                hits |= {hit.id: replace(hit, boosts=boosts) for hit in more if hit.id not in hits}
         for one, hits in found:
             if self._punctuated and hits:
                 most = max(hit.boosts for hit in hits.values())
                 for hit in self._snapshot.search([self._with_punctuation(one, most)])[0]:
-                    hits[hit.id] = hit._replace(boosts=most + 1)
+                    hits[hit.id] = replace(hit, boosts=most + 1)
         return [sorted(hits.values(), key=_RANK, reverse=True)[: one.limit] for one, hits in found]
 
     def requests(self, search: Search) -> Iterator[Request]:

@@ -2,16 +2,16 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from aggregator.query.plan import Text
 from aggregator.search.terms import TermExpansion
 from aggregator.text.english import shared_start
 from aggregator.text.folding import WORD, Folded
-from aggregator.text.identifiers import part_spans
+from aggregator.text.identifiers import may_start_part, part_spans
 from aggregator.text.passages import Span
 from aggregator.util.memoize import memoized
 
@@ -25,7 +25,7 @@ _SPACE = re.compile(r"\s+")
 _WORD_END = re.compile(r"[^\W_]*")
 
 
-class _Mark(NamedTuple):
+class _Mark(Struct, gc=False):
     start: int
     end: int
     finder: int
@@ -49,6 +49,11 @@ class Finder:
         self._before = written[: len(written) - len(written.lstrip("-$@#._/("))]
         self._after = written[len(written.rstrip("+#_/()")) :]
 
+    def may_be_in(self, lower: str) -> bool:
+        """A quick test, which most terms fail in most texts."""
+        has = lower.__contains__
+        return any(map(has, self._needles)) and all(map(has, self._text.words[1:-1]))
+
     def find(self, cased: str, lower: str) -> Iterator[tuple[int, int, bool]]:
         """Each occurrence, and whether it has the term's own punctuation around it."""
         for needle in self._needles:
@@ -65,12 +70,15 @@ class Finder:
                 at = lower.find(needle, at + 1)
 
     def _occurrence(self, cased: str, lower: str, at: int) -> tuple[int, int] | None:
+        is_inside = at > 0 and lower[at - 1].isalnum()
+        if len(self._text.words) > 1:
+            return None if is_inside else self._phrase(lower, at)
+        if is_inside and not may_start_part(cased, at):
+            return None
         start = at
         while start and at - start < 100 and lower[start - 1].isalnum():
             start -= 1
         end = _WORD_END.match(lower, at, at + 300).end()  # type: ignore[union-attr]
-        if len(self._text.words) > 1:
-            return self._phrase(lower, start) if start == at else None
         if start == at and lower[start:end] in self._forms:
             return start, end
         if self._text.match == "exact" or (
@@ -100,13 +108,13 @@ class Highlighter:
         terms.expand(texts := texts[:_MAX_TEXTS])
         self._finders = [Finder(text, terms) for text in texts]
 
-    def counts(self, text: str, spans: list[Span]) -> list[Counter[Finder]]:
-        """How often each term is in each of a text's consecutive spans."""
-        counts: list[Counter[Finder]] = [Counter() for _ in spans]
+    def terms_in(self, text: str, spans: list[Span]) -> list[list[Finder]]:
+        """The terms in each of a text's consecutive spans, once for each occurrence."""
+        terms: list[list[Finder]] = [[] for _ in spans]
         starts = [start for start, _ in spans]
         for mark in self._marks(text):
-            counts[bisect_right(starts, mark.start) - 1][self._finders[mark.finder]] += 1
-        return counts
+            terms[bisect_right(starts, mark.start) - 1].append(self._finders[mark.finder])
+        return terms
 
     def snippet(self, text: str, size: int = SNIPPET_CHARACTERS, keeps_lines: bool = False) -> str:
         start, end, marks = self._best_window(text, size)
@@ -134,9 +142,9 @@ class Highlighter:
         best, first, last = 0.0, marks[0].start, marks[0].end
         for at, mark in enumerate(marks):
             weights: dict[int, float] = {}
-            end = mark.end
+            end, reach = mark.end, mark.start + size
             for other in marks[at : at + 40]:
-                if other.end - mark.start > size and weights:
+                if other.end > reach and weights:
                     break
                 if other.weight > weights.get(other.finder, -1):
                     weights[other.finder], end = other.weight, max(end, other.end)
@@ -161,6 +169,8 @@ class Highlighter:
             folded = Folded(text[offset : offset + _CHUNK + _OVERLAP])
             lower = folded.text.lower()
             for number, finder in enumerate(self._finders):
+                if not finder.may_be_in(lower):
+                    continue
                 for start, end, is_literal in islice(finder.find(folded.text, lower), _MAX_MARKS):
                     start, end = folded.original_span(start, end)
                     weight = finder.weight * (1 if is_literal else 0.9)

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
+from msgspec import Struct
+
 from aggregator.store.catalog import Catalog
 from aggregator.store.query import ASKS, Query, Term, all_of, between, in_sessions, labelled
 from aggregator.store.rows import ObservationRow, RecordRow, SessionRow, SourceRow
@@ -112,7 +114,7 @@ class Moment(NamedTuple):
     """On a team's server, by its clock."""
 
 
-class Hit(NamedTuple):
+class Hit(Struct, frozen=True, gc=False):
     """A row that a query has matched."""
 
     score: float

@@ -8,12 +8,14 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
 
 MAX_WORD_BYTES = 200
 """A longer run of letters and digits is encoded data, and is not indexed."""
 
 WORD = re.compile(r"[^\W_]+")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # `re` scans for this faster than for +
 # One character, with the marks or the Korean letters that compose with it.
 _CLUSTER = re.compile(r"[^\x00-\x7f][\u1160-\u11ff\u3099\u309a\uff9e\uff9f]*")
 _UNSPACED = re.compile(
@@ -28,6 +30,7 @@ _FIRST_EMOJI = "\u2600"
 # The tokenizer keeps only letters and digits, so an emoji is spelled out: with a first letter so
 # rare that no prefix search meets it.
 _EMOJI_LETTER = "\u01c2"
+_START = itemgetter(0)
 _RADICALS = "\u2f00", "\u2fd5"  # text from PDF files has these for the ideographs they look like
 
 
@@ -60,14 +63,17 @@ def _fold_character(character: str) -> str:
 _FOLDS = _Folds()
 
 
-def _fold_run(run: re.Match[str]) -> str:
-    text = _UNSPACED.sub(lambda found: unicodedata.normalize("NFKC", found[0]), run[0])
+def _fold_run(run: str) -> str:
+    text = _UNSPACED.sub(lambda found: unicodedata.normalize("NFKC", found[0]), run)
     return text.translate(_FOLDS)
+
+
+_fold_cluster = lru_cache(maxsize=4_096)(_fold_run)
 
 
 def fold(text: str) -> str:
     """The text as it is indexed. Only ASCII letters keep their case."""
-    return text if text.isascii() else _NOT_ASCII.sub(_fold_run, text)
+    return text if text.isascii() else _NOT_ASCII.sub(lambda run: _fold_run(run[0]), text)
 
 
 def words(text: str) -> list[str]:
@@ -107,7 +113,7 @@ class Folded:
         self.text = original if original.isascii() else _CLUSTER.sub(self._fold, original)
 
     def _fold(self, cluster: re.Match[str]) -> str:
-        folded = _fold_run(cluster)
+        folded = _fold_cluster(cluster[0])
         start = cluster.start() + self._shift
         if (len(folded), len(cluster[0])) != (1, 1):
             self._changes.append((start, start + len(folded), *cluster.span()))
@@ -115,10 +121,12 @@ class Folded:
         return folded
 
     def original_span(self, start: int, end: int) -> tuple[int, int]:
+        if not self._changes:
+            return start, end
         return self._original(start)[0], self._original(end - 1)[1]
 
     def _original(self, offset: int) -> tuple[int, int]:
-        at = bisect_right(self._changes, offset, key=lambda change: change[0])
+        at = bisect_right(self._changes, offset, key=_START)
         if not at:
             return offset, offset + 1
         _, folded_end, start, end = self._changes[at - 1]

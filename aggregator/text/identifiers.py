@@ -33,6 +33,11 @@ def part_spans(identifier: str) -> list[tuple[int, int]]:
     ]
 
 
+def may_start_part(identifier: str, at: int) -> bool:
+    """Past the first, a part starts only at a capital, or at a letter after a digit."""
+    return identifier[at].isupper() or (identifier[at].isalpha() and identifier[at - 1].isdigit())
+
+
 class _Parts(dict[bytes, str]):
     """Works out each name's parts when it is first met. Unlike `lru_cache`, it keeps no order."""
 

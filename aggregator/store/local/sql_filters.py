@@ -72,8 +72,9 @@ class NeedsIndex(Exception):
 def table_of(query: Query) -> str | None:
     """The table whose own fields are all that a query is about, if there is one."""
     if isinstance(query, Bool):
-        tables = set(map(table_of, (*query.must, *query.should, *query.must_not)))
-        return tables.pop() if len(tables) == 1 else None
+        tables = map(table_of, (*query.must, *query.should, *query.must_not))
+        first = next(tables, None)
+        return first if first and all(table == first for table in tables) else None
     owner, dot, _ = getattr(query, "field", "").partition(".")
     return _TABLES[owner] if dot else None
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from operator import add
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from aggregator.store.catalog import Catalog
 from aggregator.store.labels import EXACT_ID
 from aggregator.store.protocol import (
@@ -103,7 +105,7 @@ class Union(Snapshot):
         hits = {hit.id: hit for hit in own}
         for hit in shared:
             row_id = hit.id if hit.session else self._record(hit.id)
-            hits.setdefault(row_id, hit._replace(id=row_id))
+            hits.setdefault(row_id, replace(hit, id=row_id))
         if request.by == "idx":  # which orders one session, and that is in one store
             return list(hits.values())
         if request.by:
