@@ -24,6 +24,8 @@ LOCK_SECONDS = 15.0  # enough for a service that is ending to let go
 _CHECK_SECONDS = 1.0
 CATCH_UP_SECONDS = 6.0
 """How long after a catch-up begins a question still waits for it to end."""
+_LONG_CATCH_UP_BYTES = 100_000_000
+"""With more than this left at half time it cannot end in time, so the newest rows answer."""
 
 
 class Engine:
@@ -123,8 +125,7 @@ class Engine:
     def _save_source_list(self) -> None:
         """For bridges, which describe the search tool without waiting for a service."""
         snapshot = LocalSnapshot(self.store)
-        in_use = {row.source for row in snapshot.catalog.sessions.values()}
-        in_use.update(snapshot.labels("source", RECORDS))
+        in_use = snapshot.catalog.provenance.sources.union(snapshot.labels("source", RECORDS))
         text = ", ".join(
             f"{name} ({'; '.join([source.shape, *(f'{key.name}:' for key in source.filter_keys)])})"
             for name, source in sorted(self.store.sources.items())
@@ -145,4 +146,7 @@ class Engine:
             if not self.store.index.check():
                 self.sync.catch_up()
         if since := self.sync.catching_up_since:
-            self.sync.wait_for_catch_up(max(0, since + CATCH_UP_SECONDS - time.monotonic()))
+            self.sync.wait_for_catch_up(since + CATCH_UP_SECONDS / 2 - time.monotonic())
+            progress = self.sync.progress
+            if progress.bytes - progress.bytes_done < _LONG_CATCH_UP_BYTES:
+                self.sync.wait_for_catch_up(since + CATCH_UP_SECONDS - time.monotonic())

@@ -39,7 +39,8 @@ class Discovery:
         self._contexts = contexts
         self.entry_points = entry_points
         self._lock = threading.Lock()
-        self._requested = set(self.entry_points)
+        self._requested: dict[str, set[str]] = {one: set() for one in entry_points}
+        """Each with the units that alone need listing. With none, all do."""
         self._running: set[str] = set()
         self._projects_seen: dict[str, tuple[tuple[str, ...], ...]] = {}
         self.finished: set[str] = set()
@@ -52,7 +53,6 @@ class Discovery:
         """What the configuration says to hide could not be taken out, as on a full disk."""
         self._listed: dict[str, set[str]] = {}
         """The ids of the units in each source's last whole listing."""
-        self._written: dict[str, set[str]] = {}
         self._mounts = Mounts(store.archive)
         self._watcher = Watcher(self.request)
         # Windows will not rename a folder above one that is watched, and repositories do get moved.
@@ -66,7 +66,7 @@ class Discovery:
     @property
     def pending(self) -> set[str]:
         with self._lock:
-            return self._requested | self._running
+            return self._requested.keys() | self._running
 
     @property
     def variables(self) -> set[str]:
@@ -81,12 +81,11 @@ class Discovery:
         """Listing every unit takes long, so one whose file was `written` to is listed alone."""
         with self._lock:
             for one in entry_points:
-                is_whole_due = one in self._requested and one not in self._written
+                is_whole_due = self._requested.get(one) == set()
                 if written and not is_whole_due and written <= self._listed.get(one, set()):
-                    self._written.setdefault(one, set()).update(written)
+                    self._requested.setdefault(one, set()).update(written)
                 else:
-                    self._written.pop(one, None)
-                self._requested.add(one)
+                    self._requested[one] = set()
         self._schedule.wake()
 
     def request_for_new_projects(self) -> None:
@@ -99,7 +98,6 @@ class Discovery:
     def abandon(self) -> None:
         with self._lock:
             self._requested.clear()
-            self._written.clear()
             self._listed.clear()
             self._running.clear()
 
@@ -107,12 +105,10 @@ class Discovery:
         """Start those that are due, and say whether any was. Raises if the configuration is bad."""
         retries = self._schedule.due_surveys()
         with self._lock:
-            self._requested |= retries
-            self._written = {one: ids for one, ids in self._written.items() if one not in retries}
-            due = self._requested - self._running
-            self._requested -= due
+            self._requested |= {one: set() for one in retries}
+            due = self._requested.keys() - self._running
             self._running |= due
-            written = {one: tuple(self._written.pop(one, ())) for one in due}
+            written = {one: tuple(self._requested.pop(one)) for one in due}
         if not (due or even_if_none_is_due):
             return False
         self._watch_roots()
@@ -210,9 +206,7 @@ class Discovery:
         }
 
     def _projects(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        rows = self._store.catalog.sessions.values()
-        worked_in = {p for row in rows for p in (row.cwd, row.main_checkout, row.project) if p}
-        return tuple(sorted(worked_in)), self._contexts.workspaces
+        return self._store.catalog.provenance.folders, self._contexts.workspaces
 
     def _watch_roots(self) -> None:
         roots = defaultdict(set, {str(self._contexts.config_file): set(self.entry_points)})

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ SILENCE_SECONDS = 45.0
 """How long an adapter may go without a word before it counts as hung."""
 
 START_SECONDS = 0.5  # about what a new process takes, with loading an adapter
+_WATCH_SECONDS = 2.0
 _PIPE_BYTES = 1 << 20  # a reader takes the GIL from the writer each time that the pipe fills
 _decode = msgspec.msgpack.Decoder(Reply).decode
 
@@ -32,6 +34,9 @@ class WorkerProcess:
             creationflags=NO_WINDOW,
         )
         self.has_hung = False
+        self._silent_since: float | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
         if sys.platform == "linux" and self._process.stdout:
             import fcntl
 
@@ -43,25 +48,26 @@ class WorkerProcess:
         assert self._process.stdout
         send(self._process.stdin, request)
         while True:
-            watchdog = threading.Timer(SILENCE_SECONDS, self._give_up)
-            watchdog.daemon = True
-            watchdog.start()
+            self._silent_since = time.monotonic()
             try:
                 reply: Reply = _decode(receive(self._process.stdout))
             finally:
-                watchdog.cancel()
+                self._silent_since = None
             yield reply
             if isinstance(reply, Done):
                 return
 
-    def _give_up(self) -> None:
-        self.has_hung = True
-        self.kill()
+    def _watch(self) -> None:
+        while not self._closed.wait(_WATCH_SECONDS):
+            if (since := self._silent_since) and time.monotonic() - since > SILENCE_SECONDS:
+                self.has_hung = True
+                self.kill()
 
     def kill(self) -> None:
         self._process.kill()
 
     def close(self) -> None:
+        self._closed.set()
         self.kill()
         with suppress(OSError), self._process:  # closes the pipes and reaps it
             pass

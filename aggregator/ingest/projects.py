@@ -84,10 +84,9 @@ class ProjectKeeper:
     def new_projects(
         self, catalog: Catalog, aliases: Aliases, homes: tuple[Path, ...]
     ) -> Corrections:
-        rows = [(row, Start.of(row)) for row in catalog.every_row() if row.cwd]
-        state = [(start, row.project) for row, start in rows], aliases, homes
-        if state == self._settled:
+        if (state := (catalog.provenance, aliases, homes)) == self._settled:
             return {}
+        rows = [(row, Start.of(row)) for row in catalog.every_row() if row.cwd]
         assigned = assign(Counter(start for _, start in rows), aliases, homes)
         corrections: Corrections = {
             (row.source, row.session_id): {

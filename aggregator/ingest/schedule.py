@@ -81,7 +81,9 @@ class Schedule:
     """
 
     def __init__(self, plugins: Container[str]) -> None:
-        self._changed = threading.Condition()
+        lock = threading.RLock()
+        self._changed = threading.Condition(lock)
+        self._has_job = {lane: threading.Condition(lock) for lane in get_args(Lane)}
         self._waiting: dict[Lane, list[tuple[float, int, Job]]] = {n: [] for n in get_args(Lane)}
         self._plugins = plugins
         self._order = itertools.count()
@@ -99,12 +101,12 @@ class Schedule:
         lane = "remote" if job.is_remote else lane
         with self._changed:
             heapq.heappush(self._waiting[lane], (rank, next(self._order), job))
-            self._changed.notify_all()
+            self._has_job[lane].notify()
 
     def take(self, lane: Lane) -> Job | None:
         queue = self._waiting[lane]
         with self._changed:
-            self._changed.wait_for(lambda: queue or self._is_closed)
+            self._has_job[lane].wait_for(lambda: queue or self._is_closed)
             if self._is_closed:
                 return None
             job = heapq.heappop(queue)[2]
@@ -179,4 +181,5 @@ class Schedule:
         self.void_all()
         with self._changed:
             self._is_closed = self._is_urgent = True
-            self._changed.notify_all()
+            for condition in (self._changed, *self._has_job.values()):
+                condition.notify_all()

@@ -1,11 +1,44 @@
 """The catalog: every session's own row, in memory, for looking one up by its id."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
+from operator import attrgetter
 
 from aggregator.store.rows import SessionRow
 from aggregator.util.checkouts import Checkouts
+
+_provenance_of = attrgetter(
+    "cwd", "project", "checkout", "main_checkout", "repository", "evidence", "author", "is_shown"
+)
+
+
+class Provenance:
+    """The sessions' sources and folders. It is kept across new lines, which do not change it."""
+
+    def __init__(self, rows: Collection[SessionRow]) -> None:
+        self._rows = rows
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        return frozenset(row.source for row in self._rows if row.is_shown)
+
+    @cached_property
+    def has_third_party(self) -> bool:
+        return any(row.author and row.is_shown for row in self._rows)
+
+    @cached_property
+    def folders(self) -> tuple[str, ...]:
+        shown = (row for row in self._rows if row.is_shown)
+        return tuple(sorted({p for r in shown for p in (r.cwd, r.main_checkout, r.project) if p}))
+
+    @cached_property
+    def checkouts(self) -> Checkouts:
+        return _checkouts(row for row in self._rows if row.is_shown)
+
+    @cached_property
+    def all_checkouts(self) -> Checkouts:
+        return _checkouts(self._rows)
 
 
 class Catalog:
@@ -16,6 +49,7 @@ class Catalog:
     ) -> None:
         self._by_name = rows
         self._whole = whole
+        self.provenance = Provenance(rows.values())
         self._narrowed: dict[frozenset[int], Catalog] = {}
 
     @classmethod
@@ -23,7 +57,14 @@ class Catalog:
         return cls({}).updated(rows)
 
     def updated(self, rows: Iterable[SessionRow]) -> "Catalog":
-        return Catalog({**self._by_name, **{(row.source, row.session_id): row for row in rows}})
+        changed = {(row.source, row.session_id): row for row in rows}
+        catalog = Catalog({**self._by_name, **changed})
+        if all(
+            name in self._by_name and _provenance_of(self._by_name[name]) == _provenance_of(row)
+            for name, row in changed.items()
+        ):
+            catalog.provenance = self.provenance
+        return catalog
 
     def beside(self, shared: Iterable[SessionRow]) -> "Catalog":
         """With a team's sessions, whose folders no rule of this machine goes by."""
@@ -40,7 +81,7 @@ class Catalog:
     @cached_property
     def sessions(self) -> dict[int, SessionRow]:
         """The sessions that have anything in them, by `id`."""
-        return {row.id: row for row in self.every_row() if row.observations and not row.withheld}
+        return {row.id: row for row in self.every_row() if row.is_shown}
 
     @cached_property
     def third_party(self) -> list[SessionRow]:
@@ -70,14 +111,14 @@ class Catalog:
             places[row.cwd, row.project, row.repository].append(row.id)
         return dict(places)
 
-    @cached_property
+    @property
     def checkouts(self) -> Checkouts:
-        return _checkouts(self.sessions.values())
+        return self.provenance.checkouts
 
-    @cached_property
+    @property
     def all_checkouts(self) -> Checkouts:
         """With those of hidden sessions, since a rule for one folder holds for the others."""
-        return self._whole.all_checkouts if self._whole else _checkouts(self.every_row())
+        return (self._whole or self).provenance.all_checkouts
 
     @cached_property
     def usual_length(self) -> float:

@@ -105,6 +105,10 @@ class SessionRow(Row):
         return self.user_title or self.title or self.generated_title
 
     @property
+    def is_shown(self) -> bool:
+        return bool(self.observations) and not self.withheld
+
+    @property
     def is_own(self) -> bool:
         """A conversation of the person's: no subagent's, machine's or teammate's."""
         return bool(self.messages) and not (self.parent_id or self.author or self.is_automated)
