@@ -75,7 +75,8 @@ def changed_paths(
     files = _ChangedFiles(context, path, project, prefer_exact=True)
     found = sorted(files.by_file.values(), key=lambda own: (-own.total(), min(own)))
     written = (files.as_last_written(min(own)) for own in found[offset : offset + limit])
-    return ChangedPaths(total=len(found), paths=[files.named(one)[0] for one in written if one])
+    changes = dict(files.named(one) for one in written if one)
+    return ChangedPaths(total=len(found), paths=list(changes), changes=changes)
 
 
 class _ChangedFiles:

@@ -247,6 +247,8 @@ class FileHistory(TypedDict):
 class ChangedPaths(TypedDict):
     total: int
     paths: list[str]
+    changes: dict[str, int]
+    """The number for each of those paths."""
 
 
 class RecordHeader(TypedDict):

@@ -18,10 +18,15 @@ _LASTING = re.compile(
     |niemals|immer|jamais|toujours|nunca|siempre|sempre)\b|不要再|总是""",
     re.VERBOSE,
 )
+_DESCRIBING = re.compile(
+    r"\b(?:(?:is|was|were|it|which) (?:always|never)|(?:always|never)(?= \w+(?:[^su]s|[^be]ed)\b))"
+)
+"""Says how something behaves, as "it always fails" does, and not what to do."""
 _FORBIDDING = re.compile(
     r"""(?:^|[,;:-][ ]|\b(?:and|but|so|also|just|please|pls|you)[ ])
       (?:do[ ]not|don['’]?t|avoid|stop|only|prefer)\b
-    |^(?:no|nope|wrong)\b|\b(?:should|must)(?:n['’]?t|[ ]not|[ ]only)\b
+    |^(?:no|nope|wrong)\b(?![ ]such\b|.*\b(?:found|available|[0-9a-f]{20,})\b)
+    |\b(?:should|must)(?:n['’]?t|[ ]not|[ ]only)\b
     |\b(?:not[ ]allowed|no[ ]need|i[ ](?:do[ ]not|don['’]?t)[ ](?:want|like)|нельзя|не[ ]надо)\b
     |\buse\b.*(?:,[ ]not|\binstead)\b|不要""",
     re.VERBOSE,
@@ -74,6 +79,7 @@ def _cores(sentence: str) -> tuple[str, ...]:
 
 
 def _firmness(sentence: str) -> int:
-    sentence = sentence.lower()
+    sentence, descriptions = _DESCRIBING.subn("", sentence.lower())
     kinds = ((3, _LASTING), (2, _FORBIDDING), (1, _WISHING))
-    return next((firmness for firmness, cue in kinds if cue.search(sentence)), 0)
+    least = min(descriptions, 1)  # "secrets are never logged" may be a wish
+    return next((firmness for firmness, cue in kinds if cue.search(sentence)), least)

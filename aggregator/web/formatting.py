@@ -1,9 +1,18 @@
-"""Template filters that format numbers, times and paths."""
+"""Template filters that format numbers, times, paths and excerpts."""
 
 import re
 from datetime import datetime
 
 from aggregator.text.prose import truncate
+
+_ROW_LABEL = re.compile(r"^\[(?:\S+:)?\d+\] ", re.MULTILINE)
+_ANSWER_LABEL = re.compile("^→ ", re.MULTILINE)
+
+
+def first_turn(excerpts: str) -> tuple[list[str], str]:
+    """Of a result's excerpts, the best turn's without their labels, and then its final reply."""
+    rows, *answer = _ANSWER_LABEL.split(excerpts.partition("\n\n")[0], maxsplit=1)
+    return [row.strip() for row in _ROW_LABEL.split(rows) if row], "".join(answer)
 
 
 def compact(number: int) -> str:

@@ -209,6 +209,16 @@ def test_commands_keep_their_variables_and_rules_their_markup(scratch):
     assert [one["text"] for one in found] == rules
 
 
+def test_descriptions_and_pasted_errors_do_not_pass_for_rules(scratch):
+    history, rule = History(scratch), "Do not push to main."
+    noise = ["The factor is always 2.", "It always calls retry.", "no such file or directory"]
+    history.session("s", *(("user", text) for text in (rule, *noise)))
+    with history.opened() as client:
+        found = client.memory.instructions(project="/work")["instructions"]
+    assert found[0]["text"] == rule
+    assert noise[2] not in [one["text"] for one in found]
+
+
 def test_a_briefing_counts_every_commit(scratch):
     history = History(scratch)
     made = (ran("git commit -m x", f"[main {0xA000000 + n:x}] Step {n}") for n in range(25))

@@ -66,3 +66,15 @@ def test_each_file_of_a_change_is_named_and_its_lines_lose_their_signs():
 )
 def test_refining_replaces_only_the_querys_own_filter(query, filters, expected):
     assert refined(query, **filters) == expected
+
+
+@pytest.mark.parametrize(
+    ("excerpts", "shown"),
+    [
+        ("[2] Why?\n«So».\n→ Done.\nReally.\n\n[9] Later", (["Why?\n«So»."], "Done.\nReally.")),
+        ("«Best»\n[agent-a1:7] Next", (["«Best»", "Next"], "")),
+        ("→ Only the «reply» a → b", ([], "Only the «reply» a → b")),
+    ],
+)
+def test_a_results_labels_become_paragraphs(excerpts, shown):
+    assert formatting.first_turn(excerpts) == shown

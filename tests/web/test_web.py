@@ -473,6 +473,10 @@ def test_every_project_has_a_page_and_no_link_leads_nowhere(tab, site, http):
     visit(tab, site, "/project?path=/home/dev/work/shop-api")
     for heading in ("Latest sessions", "Usual commands", "Most changed files", "Estimated cost"):
         expect(tab.get_by_role("heading", name=heading)).to_be_visible()
+    counted = tab.locator("section", has_text="Most changed files").locator("li").first
+    changes = counted.locator("small").inner_text()
+    counted.get_by_role("link").click()
+    expect(tab.locator("main")).to_contain_text(changes)
 
 
 def test_a_new_token_keeps_the_port(scratch):

@@ -67,15 +67,23 @@ def test_from_setup_to_undo_offline_and_past_a_broken_file(used):
     assert used.json("search", "quokka")["total"] == 1
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_on_a_terminal_it_asks(used):
+def on_a_terminal(scratch, typed):
+    if sys.platform == "win32":
+        pytest.skip("needs a pseudo-terminal")
     keyboard, terminal = os.openpty()
-    os.write(keyboard, b"n\n")
-    said = subprocess.check_output([COMMAND, "setup"], env=used.env, stdin=terminal, timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
-    assert b"Go ahead?" in said
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
+        keys.write(typed)
+        return subprocess.check_output([COMMAND, "setup"], env=scratch.env, stdin=stdin, timeout=60)
+
+
+def test_on_a_terminal_it_asks(used):
+    assert b"Go ahead?" in on_a_terminal(used, b"n\n")
     assert registered(used) == []
+
+
+def test_it_asks_about_the_models_once(used):
+    first, second = (on_a_terminal(used, b"y\nn\n") for _ in range(2))
+    assert [said.count(b"For search by meaning, fetch") for said in (first, second)] == [1, 0]
 
 
 @pytest.mark.real_agent
