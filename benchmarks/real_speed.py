@@ -73,7 +73,11 @@ def measure(products, home, questions):
     return table
 
 
-def report(table, products):
-    print(f"| | {' | '.join(one.name for one in products)} |\n|---|{'--:|' * len(products)}")
-    for row, figures in table.items():
-        print(f"| {row} | {' | '.join(figures.get(one.name, '') for one in products)} |")
+def report(tables):
+    """`tables` has one for each size of history."""
+    columns = [(size, name) for size, table in tables.items() for name in table["Disk"]]
+    print(f"| | {' | '.join(map(': '.join, columns))} |\n|---|{'--:|' * len(columns)}")
+    for row in next(iter(tables.values())):
+        print(
+            f"| {row} | {' | '.join(tables[size][row].get(name, '') for size, name in columns)} |"
+        )

@@ -24,12 +24,14 @@ import psutil
 
 import real_history
 import real_speed
+import scaling
 import speed_report as rows
 from bench import Product, anonymous_megabytes, percentiles, seconds
 from peers import Agentsview, require_programs, ripgrep, without_network
 
 _PAUSE_SECONDS = 6  # agentsview syncs at most once in five
 _SMALL_APPENDS = 1000
+_LONG_SESSION = 200_000
 _PASTES = (
     "Error: %s: config.load()",
     "src/api/client.py:42: ValueError: %s (status=500, retry_count=3)",
@@ -237,18 +239,28 @@ def history(folder, megabytes):
 
 def on_real_history(folder, options, environment):
     source, questions = options.real
-    home, draft = folder / f"real-{options.megabytes}", folder / "real.draft"
-    if not home.exists():
-        shutil.rmtree(draft, ignore_errors=True)
-        real_history.multiply(source, draft, options.megabytes)
-        draft.rename(home)
-    with tempfile.TemporaryDirectory(dir=folder) as data, ExitStack() as stack:
-        products = [Product(home, Path(data) / "aggregator")]
-        if not options.alone:
-            products.append(Agentsview(home, Path(data) / "agentsview", environment))
-        for product in products:
-            stack.callback(product.run, *product.stop)
-        real_speed.report(real_speed.measure(products, home, questions), products)
+    tables = {}
+    for megabytes in dict.fromkeys([0, options.megabytes]):
+        home, draft = folder / f"real-{megabytes}", folder / "real.draft"
+        if not home.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            real_history.multiply(source, draft, megabytes)
+            draft.rename(home)
+        size = sum(file.stat().st_size for file in home.rglob("*.jsonl")) / 1e6
+        with tempfile.TemporaryDirectory(dir=folder) as data, ExitStack() as stack:
+            products = [Product(home, Path(data) / "aggregator")]
+            if not options.alone:
+                products.append(Agentsview(home, Path(data) / "agentsview", environment))
+            for product in products:
+                stack.callback(product.run, *product.stop)
+            tables[f"{size:,.0f} MB"] = real_speed.measure(products, home, questions)
+    real_speed.report(tables)
+    if options.transcripts:
+        for count in (10, options.transcripts):
+            cost = scaling.append_milliseconds(folder, count)
+            print(f"An appended line beside {count:,} transcripts: {cost:.0f} ms")
+        slowest = scaling.find_fix_seconds(folder, _LONG_SESSION)
+        print(f"find_fix beside {_LONG_SESSION:,} events: {slowest:.2f} s")
 
 
 def main():
@@ -262,7 +274,13 @@ def main():
         nargs=2,
         type=Path,
         metavar=("HOME", "QUESTIONS"),
-        help="a real history and questions about it; --megabytes 0 leaves it unmultiplied",
+        help="a real history and questions about it, measured as it is and multiplied",
+    )
+    parser.add_argument(
+        "--transcripts",
+        type=int,
+        default=50_000,
+        help="with --real, those beside an appended line; 0 leaves out that and find_fix",
     )
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the history is put back
