@@ -9,7 +9,7 @@ CONFORMANCE := $(VENV)/conformance
 WITH_AGENTS := PATH="$(abspath $(AGENTS))/node_modules/.bin:$$PATH"
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint test-agents test-conformance test-team test-wheel
+.PHONY: demo test test-slow lint test-agents test-conformance test-team test-wheel
 .PHONY: check-platforms test-oldest test-windows
 
 demo: $(INSTALLED)
@@ -17,6 +17,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED_DEV)
 	$(BIN)/python -m pytest -n 4 --dist loadfile
+
+test-slow: $(INSTALLED_DEV)
+	$(BIN)/python -m pytest -m slow -n 3 --dist loadfile
 
 lint: $(INSTALLED_DEV)
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: make --keep-going test lint test-wheel
+      - run: make --keep-going test test-slow lint test-wheel
 
   dependencies:
     runs-on: ubuntu-latest

@@ -20,6 +20,8 @@ from migrating import one_more_migration
 from models import give_models
 from scratch import eventually, ids
 
+pytestmark = pytest.mark.slow
+
 
 def spoil(file, start=0.3, end=0.6):
     size = file.stat().st_size

@@ -12,6 +12,8 @@ from claude_code_files import Project, user
 from leaks import held
 from scratch import eventually, ids
 
+pytestmark = pytest.mark.slow
+
 
 def fill(folder, but=0):
     with suppress(OSError), (folder / "filler").open("ab", buffering=0) as file:

@@ -11,6 +11,8 @@ from flips import flip, middle_of_column
 from leaks import everything_stored
 from scratch import ids
 
+pytestmark = pytest.mark.slow
+
 
 def everything(memory):
     """Each session as it is read, and each row as it is found."""

@@ -17,6 +17,8 @@ from few_adapters import IN_A_SERVICE
 from leaks import everything_stored, rows_of
 from scratch import eventually
 
+pytestmark = pytest.mark.slow
+
 with mock.patch.object(sys, "path", [str(Path(__file__).parents[2] / "benchmarks"), *sys.path]):
     import kills
     import load

@@ -14,6 +14,8 @@ from claude_code_files import Project, call, reply, result, user
 from leaks import rows_of
 from scratch import Scratch, every_row
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["heron", "osprey", "plover", "curlew", "dunlin", "avocet"]
 RULES = ["", 'exclude = ["/work/other"]', '[redact]\nbird = "plover"', 'private = ["/work/other"]']
 

@@ -14,6 +14,8 @@ from models import DOWNLOADING, models_folder
 from scratch import eventually
 from search.histories import History
 
+pytestmark = pytest.mark.slow
+
 MINI = "Xenova/all-MiniLM-L6-v2"
 
 

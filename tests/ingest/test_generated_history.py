@@ -5,11 +5,14 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 import aggregator
 from leaks import everything_stored, rows_of
 from samples import REPOSITORY
 from scratch import eventually, ids
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_needle_is_found_and_no_secret_is_kept(scratch):

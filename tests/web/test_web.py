@@ -19,6 +19,8 @@ import aggregator
 from loopback import Loopback
 from scratch import eventually
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = "8dab9e52-7e8a-43d4-8fe6-057182c2511d"
 PAGES = [
     "/?q=zanzibar",

@@ -19,6 +19,8 @@ from mcp_client import connected
 from samples import REPOSITORY
 from scratch import Scratch, ids
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = REPOSITORY / "examples" / "adapter"
 NEW = {"my-tasks": "records", "a-rather-long-name-for-an-agent2": "sessions"}
 
