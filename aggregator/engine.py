@@ -79,7 +79,7 @@ class Engine:
         if (
             notes := NoteFolder(self.locations.data)
         ).path.exists() and not notes.copies.path.exists():
-            self._repair_notes()
+            self.repair_notes()
 
     def remove_forgotten_notes(self) -> None:
         NoteFolder(self.locations.data).remove(lambda id: record_mark(id) in self.store.forgotten)
@@ -116,9 +116,9 @@ class Engine:
         """Read every file, and repair what is damaged. Nothing else may be writing."""
         self.store.check()
         self.store.index.check(thorough=True)
-        self._repair_notes()
+        self.repair_notes()
 
-    def _repair_notes(self) -> None:
+    def repair_notes(self) -> None:
         with suppress(AggregatorError):  # without room to write, `status` names a damaged one
             NoteFolder(self.locations.data).repair()
 

@@ -302,6 +302,7 @@ class Memory(Reader):
     def checkup(self) -> list[doctor.Finding]:
         """Check the sources against the archive, that against the index, and the models."""
         self._engine.repair()  # which reads every file, where a search trusts their times
+        self._engine.repair_notes()
         self._engine.sync.catch_up()  # no watch may have reported the latest change yet
         self._engine.wait_for_catch_up(self._caller)
         status = self.access.overview().status()

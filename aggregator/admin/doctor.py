@@ -1,5 +1,6 @@
 """The checks of `aggregator doctor`. Those of the machine run even without an archive."""
 
+import glob
 import os
 import shutil
 from collections import defaultdict
@@ -90,7 +91,8 @@ def _configuration(path: Path) -> Iterator[Finding]:
     detail = f"{path} is valid." if path.exists() else f"There is no {path}, and none is needed."
     yield finding("configuration", "ok", detail)
     for folder in config.exclude:
-        if not os.path.exists(os.path.expanduser(folder)):
+        pattern = os.path.expanduser(folder).replace("[", "[[]")  # only * and ? are wildcards
+        if not any(glob.iglob(pattern, recursive=True, include_hidden=True)):
             remedy = "Check its spelling, unless it is gone or on another machine."
             yield finding("configuration", "hint", f"The excluded {folder} is not here.", remedy)
 
@@ -100,7 +102,11 @@ def _permissions(locations: Locations) -> Finding:
         return finding("permissions", "problem", obstacle.reason, obstacle.remediation)
     loose = list(locations.open_to_others())
     # Until it closes, a library writes its index under its host's umask, in a private folder.
-    if loose := [path for path in loose if path.parent != locations.index or path.parent in loose]:
+    # So does an editor with config.toml.
+    shielded = [
+        path for path in loose if path.parent == locations.index or path == locations.config
+    ]
+    if loose := [path for path in loose if path not in shielded or _is_open(path.parent)]:
         more = f", and {len(loose) - 1:,} more are too" if loose[1:] else ""
         remedy = (
             "Run `aggregator service stop`: the next start makes them private. If they stay open,"
@@ -108,6 +114,10 @@ def _permissions(locations: Locations) -> Finding:
         )
         return finding("permissions", "problem", f"{loose[0]} is open to others{more}.", remedy)
     return finding("permissions", "ok", "The data is open to you alone.")
+
+
+def _is_open(folder: Path) -> bool:
+    return bool(folder.stat().st_mode & 0o077)
 
 
 def _disk(locations: Locations) -> Finding:

@@ -117,7 +117,7 @@ def _gains(gain: Imported) -> str:
 @json_option
 @click.pass_obj
 def status(client: Client, as_json: bool) -> None:
-    """Show each source: where it was looked for, what it holds, and what was skipped and why.
+    """Show the sources in use: where each is, what it holds, and what was skipped and why.
 
     \b
       aggregator status

@@ -80,7 +80,7 @@ def share(
     as_json: bool,
     **extras: bool,
 ) -> None:
-    """Say what would leave, and then keep a project's sessions and commits flowing to the team.
+    """Keep a project's sessions and commits flowing to the team. It first says what would leave.
 
     PROJECT is its folder, its name or its git remote. In its place, give a note's id for that one
     note, or a source's name for all of it, with --only-me. Run it again to change who may read.

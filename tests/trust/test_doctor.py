@@ -47,6 +47,18 @@ def test_each_fault_is_found_and_what_is_optional_is_only_a_hint(scratch):
     assert problems(scratch) >= {"ingest", "configuration"}
 
 
+def test_what_is_in_order_or_has_just_been_repaired_is_no_problem(scratch):
+    (scratch.home / "clients" / "a-nda").mkdir(parents=True)
+    scratch.run("note", "add", "Keep the quokka cache.")
+    scratch.configure('exclude = ["~/clients/*-nda"]')
+    [note] = (scratch.data / "notes").glob("*.json")
+    note.write_text("{broken")
+    scratch.run("ingest")
+    found = diagnosis(scratch)
+    assert (found["configuration"], found["recovery"]) == ("ok", "hint")
+    assert "problem" not in found.values()
+
+
 def test_an_index_or_archive_that_differs_is_a_problem_even_amid_an_ingest(scratch, monkeypatch):
     Project(scratch.home).write("one", user(1, "alpha"), reply(2, "bravo"))
     with scratch.memory() as memory:
