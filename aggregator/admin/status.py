@@ -47,7 +47,7 @@ class Overview:
     def index(self) -> IndexState:
         """From the catalog and not the tables, which a rewrite of the archive would hold up."""
         catalog, progress = self._snapshot.catalog, self._sync.progress
-        subagents = sum(1 for row in catalog.sessions.values() if row.parent_id)
+        subagents = len(catalog.parents)  # one whose parent is not here is listed as a session
         state = IndexState(
             state="indexing" if self._sync.catching_up_since or progress.files else "ready",
             sessions=len(catalog.sessions) - subagents,

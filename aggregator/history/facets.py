@@ -20,7 +20,7 @@ from aggregator.util.projects import short_names
 
 _VALUES = 200
 _MAX_BUCKETS = 100
-_MIN_BUCKETS = 40
+_MIN_BUCKETS = 16
 _MIDNIGHT = {"hour": 0, "minute": 0}
 # For each stride: how long it is, and the fields that are reset where one begins.
 _STRIDES: list[tuple[relativedelta, dict[str, int]]] = [

@@ -85,6 +85,7 @@ def window(
         focus=focus,
         hits=hits,
         marks=_marks(highlighter, [one["text"] for one in shown.values()]) if highlighter else [],
+        checkout=session.checkout or session.cwd,
         lenses={lens: len(each) for lens, each in under.items()},
     )
 

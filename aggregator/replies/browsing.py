@@ -58,6 +58,8 @@ class Window(TypedDict):
     """The `idx` of every event that matches, under the lens."""
     marks: list[str]
     """The matching words, as these events write them."""
+    checkout: str | None
+    """The top of the clone or worktree that the session worked in."""
     lenses: dict[Lens, int]
     """How many events each shows."""
 

@@ -137,7 +137,7 @@ class ServerMemory(Reader):
     def progress(self) -> IndexState:
         snapshot = self.access.context().snapshot
         sessions = snapshot.catalog.sessions.values()
-        subagents = sum(1 for row in sessions if row.parent_id)
+        subagents = len(snapshot.catalog.parents)
         return IndexState(
             state="ready",
             sessions=len(sessions) - subagents,

@@ -7,6 +7,8 @@ from aggregator.text.prose import truncate
 
 _ROW_LABEL = re.compile(r"^\[(?:\S+:)?\d+\] ", re.MULTILINE)
 _ANSWER_LABEL = re.compile("^→ ", re.MULTILINE)
+_BLOCK_MARK = re.compile(r"^# |(?<!\S)(?:#{2,6} |```\w*|[|:-]*---[|:-]*(?!\S))", re.MULTILINE)
+_LINK = re.compile(r"\[([^]\[\n]{1,200})\]\([^\s()]{1,500}\)")
 
 
 def first_turn(excerpts: str) -> tuple[list[str], str]:
@@ -52,8 +54,17 @@ def last_part(path: str) -> str:
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path
 
 
-def within(path: str, folder: str | None) -> str:
-    return path.removeprefix(f"{folder}/").removeprefix(f"{folder}\\") if folder else path
+def within(path: str, *folders: str | None) -> str:
+    """Relative to the first of the folders that it is in."""
+    for folder in filter(None, folders):
+        if path.startswith((f"{folder}/", f"{folder}\\")):
+            return path[len(folder) + 1 :]
+    return path
+
+
+def without_blocks(markdown: str) -> str:
+    """For showing on one line: without fences, rules, marks of headings and addresses of links."""
+    return _LINK.sub(r"\1", _BLOCK_MARK.sub("", markdown))
 
 
 def one_line(text: str, size: int = 160) -> str:

@@ -22,9 +22,9 @@ _MAX_COLOURED = 10_000
 _MAX_MARKS = 50
 _WEB_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
 _MARKED = re.compile(r"«([^\s«»][^«»]*)»")
-_INLINE = re.compile(
-    r"(?<!`)`([^`]{1,80})`(?!`)|(?<![\w*])\*\*(?!\s)([^*`]{1,80})(?<!\s)\*\*(?!\w)"
-)
+_CODE = r"(?<!`)`([^`]{1,80})`(?!`)"
+_BOLD = r"(?<![\w*/])\*\*(?=[\w`«])([^*]{1,200})(?<![\s/])\*\*(?!\w)"
+_INLINE = re.compile(f"{_CODE}|{_BOLD}")
 _TASK = re.compile(r"<li>(\s*(?:<p>)?)\[([ xX])\] ")
 _TAG = re.compile(r"(<[^>]*>)")
 _SIGNS = {"+": "added", "-": "removed", "@": "hunk"}
@@ -83,14 +83,14 @@ def _task(found: re.Match[str]) -> str:
 def snippet(text: str, is_code: bool = False) -> Markup:
     """A search's passage, whose matches come marked «so». It is too ragged to parse as Markdown."""
     html = str(escape(printable(text)))
-    if not is_code:
-        html = _INLINE.sub(
-            lambda found: (
-                f"<code>{found[1]}</code>" if found[1] else f"<strong>{found[2]}</strong>"
-            ),
-            html,
-        )
-    return Markup(_MARKED.sub(r"<mark>\1</mark>", html))
+    return Markup(_MARKED.sub(r"<mark>\1</mark>", html if is_code else _inline(html)))
+
+
+def _inline(html: str) -> str:
+    def styled(found: re.Match[str]) -> str:
+        return f"<code>{found[1]}</code>" if found[1] else f"<strong>{_inline(found[2])}</strong>"
+
+    return _INLINE.sub(styled, html)
 
 
 def matches_in(passage: str) -> list[str]:

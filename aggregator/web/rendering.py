@@ -58,7 +58,7 @@ _TEMPLATES.filters |= _by_name(
         formatting.duration,
     ),
     short_names,
-    formatting.first_turn,
+    *(formatting.first_turn, formatting.without_blocks),
     *(formatting.last_part, formatting.within, formatting.one_line, formatting.below_title),
     *(counted, split_tool_name, hue),
 )

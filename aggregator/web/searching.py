@@ -9,6 +9,7 @@ from aggregator.errors import UsageError
 from aggregator.query.periods import NAMED_PERIODS
 from aggregator.reader import Reader
 from aggregator.replies import SearchReply
+from aggregator.util.projects import short_names
 from aggregator.web.addresses import refined
 from aggregator.web.rendering import page
 
@@ -58,12 +59,16 @@ def search(memory: Reader, asked: Search) -> Response:
     is_empty = not (index["observations"] or index["records"] or "team" in index)
     status = memory.status() if is_empty else None
     sessions = [row["session_id"] for row in reply["records"] if row["kind"] == "observation"]
+    headers = memory.headers(sessions)
+    projects = [one.get("project") for one in (*reply["records"], *headers.values())]
+    projects += [one["name"] for one in facets["projects"]]
     return page(
         "search",
         asked=asked,
         q=query,
         reply=reply,
-        headers=memory.headers(sessions),
+        headers=headers,
+        project_names=short_names(set(map(str, filter(None, projects)))),
         base=base,
         facets=facets,
         tokens=tokens,

@@ -43,6 +43,18 @@ def long_session():
         yield reply(n + 3, f"finished {turn}", **day)
 
 
+def left_open(n, cwd):
+    todos = [{"content": one, "status": "pending"} for one in ("Feed it", "Walk it")]
+    return [
+        user(n, "Never shave the wombat.", parent=None, cwd=cwd),
+        reply(n + 1, "## Result\nThe coat stays.", cwd=cwd),
+        user(n + 2, "Now plan its week.", cwd=cwd),
+        call(n + 3, "TodoWrite", {"todos": todos}, cwd=cwd),
+        result(n + 4, n + 3, "done", cwd=cwd),
+        call(n + 5, "Write", {"file_path": f"{cwd}/week.md", "content": "Monday"}, cwd=cwd),
+    ]
+
+
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     """The recorded home and a few hard cases, with the page's `url`, `base` and `token`."""
@@ -58,6 +70,8 @@ def site(tmp_path_factory):
         call(3002, "Write", long),
         result(3003, 3002, "done"),
     )
+    for n, folder in enumerate(("/a/app", "/b/app", "/a/app-two"), 1):
+        project.write(f"app{n}", *left_open(4000 + 10 * n, folder))
     (project.folder / "broken.jsonl").write_text("{broken\n")
     (site.home / "docs").mkdir()
     (site.home / "docs" / "a #1?.md").write_text(f"# Zanzibar <b>\n\n{HOSTILE}", encoding="utf-8")

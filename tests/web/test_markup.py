@@ -33,6 +33,11 @@ def test_markdown_that_agents_write_is_not_shown_raw():
     assert markup.snippet(passage) == (
         "<strong><mark>Done</mark></strong>: <code>f(**a, **b)</code> and 2**3**4"
     )
+    assert (
+        markup.snippet("**`a/b`** in **/src/**") == "<strong><code>a/b</code></strong> in **/src/**"
+    )
+    blocks = "# A\n```sh\nls --- ## B [#5](https://example.org/5) # note"
+    assert formatting.one_line(formatting.without_blocks(blocks)) == "A ls B #5 # note"
     assert markup.snippet("echo `date`", is_code=True) == "echo `date`"
     assert markup.markdown("- [x] a\n- [ ] b").striptags() == "☑ a ☐ b"
     assert formatting.below_title("# Plan\nText", "Plan") == "Text"

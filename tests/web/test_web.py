@@ -353,12 +353,51 @@ def test_every_count_is_what_its_click_gives(tab, site, search):
     bars = tab.eval_on_selector_all(
         ".timeline a", "(bars) => bars.map((a) => [a.href.baseVal, a.ariaLabel.split(': ')[1]])"
     )
+    rows = tab.eval_on_selector_all(
+        ".result .hits", "(links) => links.map((a) => [a.href, a.textContent, '#total'])"
+    )
     assert facets or "OR" in search
     assert "accounting" not in search or "mode:exact" in facets[0][0]  # it has near matches too
     hits = "#total" if "drilldown" in search else "#hits"
-    for address, count, shown in [*facets, *([*bar, hits] for bar in bars[:1] + bars[-1:])]:
+    for address, count, shown in [
+        *facets,
+        *rows[:3],
+        *([*bar, hits] for bar in bars[:1] + bars[-1:]),
+    ]:
         tab.goto(address)
         assert number_in(tab.inner_text(shown)) == number_in(count), address
+
+
+def test_the_overviews_counts_are_what_their_clicks_give(tab, site):
+    visit(tab, site, "/overview?project==/a/app")
+    expect(tab.locator(".tiles dd").first).to_have_text("1")  # and not that of /a/app-two
+    visit(tab, site, "/overview")
+    days = tab.eval_on_selector_all(
+        ".daily a", "(bars) => bars.map((a) => [a.href.baseVal, a.ariaLabel.split(': ')[1]])"
+    )
+    for address, count in (days[0], days[-1]):
+        tab.goto(address)
+        assert number_in(tab.inner_text("#total")) == number_in(count), address
+
+
+def test_results_show_their_outcome_and_tell_their_projects_apart(tab, site):
+    visit(tab, site, "/?q=wombat")
+    expect(tab.locator(".result .answer")).to_have_text(["Result The coat stays."] * 3)
+    projects = tab.locator(".result .facts a[title^='/']").all_inner_texts()
+    assert sorted(projects) == ["a/app", "app-two", "b/app"]
+
+
+def test_a_projects_page_has_its_open_work_and_rules(tab, site):
+    visit(tab, site, "/project?path=/a/app")
+    expect(tab.locator("section", has_text="Instructions")).to_contain_text("Never shave")
+    tab.get_by_role("link", name="Feed it; Walk it").click()
+    expect(tab.locator(".call", has_text="week.md")).to_contain_text("outcome unknown")
+
+
+def test_j_steps_through_a_lens(tab, site):
+    visit(tab, site, "/session/marathon?lens=commands")
+    tab.keyboard.press("j")
+    expect(tab.locator("#m1")).to_be_focused()
 
 
 def test_a_results_project_keeps_the_words(tab, site):
@@ -385,6 +424,9 @@ def test_a_paste_of_several_lines_is_all_text_up_to_the_limit(tab, site):
     expect(tab.locator("#hits, #total").first).not_to_contain_text("0 ")
     tab.reload()
     expect(tab.locator("textarea")).to_have_value(re.compile('^Type:"CALLS"'))
+    tab.locator("[data-stop]").first.click()
+    expect(tab.get_by_placeholder("The pasted text")).to_be_empty()
+    tab.go_back()
     paste(tab, "quokka\n" + "é " * 14_000)
     expect(tab.locator(".result").first).to_contain_text("marathon")
     paste(tab, "line\n" * 7_000)
@@ -416,6 +458,7 @@ def test_a_long_diff_opens_whole(tab, site):
     visit(tab, site, "/files?path=long.py")
     tab.get_by_text("Show the whole diff").click()
     expect(tab.locator(".diff .added")).to_have_count(900)
+    assert tab.locator(".diff").evaluate("(diff) => diff.scrollHeight <= diff.clientHeight")
 
 
 def test_health_says_what_a_broken_line_cost(tab, site):
@@ -441,6 +484,10 @@ def test_going_back_keeps_the_readers_place(tab, site):
     visit(tab, site, "/session/a847ac329534c5f41")
     tab.get_by_text("its parent session").click()
     expect(tab.locator(".focus .spawned")).to_be_in_viewport()
+    visit(tab, site, "/?q=sliding")
+    tab.locator(".result", has_text="fork").locator("[data-stop]").first.click()
+    tab.get_by_text("forked from").click()
+    expect(tab.locator(".focus")).to_be_in_viewport()
     visit(tab, site, "/session/marathon?start=400")
     tab.locator("[rel=prev]").click()
     expect(tab.locator(".event").last).to_be_in_viewport()
@@ -481,7 +528,8 @@ def test_every_project_has_a_page_and_no_link_leads_nowhere(tab, site, http):
     expect(tab.locator("main")).to_contain_text(changes)
 
 
-def test_a_new_token_keeps_the_port(scratch):
+def test_a_new_token_keeps_the_port(scratch, browser):
     old, new = (scratch.json("web", "--no-open", *more) for more in ([], ["--new-token"]))
     assert new["port"] == old["port"]
-    assert [get(one["url"]).status_code for one in (old, new)] == [401, 200]
+    with browser.new_page() as tab:
+        assert [tab.goto(one["url"]).status for one in (old, new)] == [401, 200]
