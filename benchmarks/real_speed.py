@@ -4,6 +4,7 @@ import json
 import random
 import re
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 
@@ -47,6 +48,7 @@ def measure(products, home, questions):
 
     def note(row, product, figure):
         table.setdefault(row, {})[product.name] = figure
+        print(f"{product.name}: {row}: {figure}", file=sys.stderr, flush=True)
 
     ours = products[0]
     for product in products:

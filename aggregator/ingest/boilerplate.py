@@ -96,12 +96,16 @@ class Boilerplate:
         for row in self._catalog.sessions.values():
             for edge in row.prompt_edges:
                 holders[edge].append(row)
-        affected: dict[int, SessionRow] = {}
+        recurring: dict[tuple[int, Side], list[int]] = {}
         for (edge, side), prompts in new.items():
-            others = [row for row in holders[edge] if (row.source, row.session_id) not in prompts]
-            if len(prompts) + len(others) < MIN_SESSIONS:
-                continue
-            samples = [*islice(prompts.values(), _SAMPLES), *self._samples(others, edge, side)]
+            others = [r.id for r in holders[edge] if (r.source, r.session_id) not in prompts]
+            if len(prompts) + len(others) >= MIN_SESSIONS:
+                recurring[edge, side] = sorted(others)[-_SAMPLES:]
+        stored = self._samples({one for sessions in recurring.values() for one in sessions})
+        affected: dict[int, SessionRow] = {}
+        for (edge, side), sessions in recurring.items():
+            earlier = (stored[one, edge] for one in sessions if (one, edge) in stored)
+            samples = [*islice(new[edge, side].values(), _SAMPLES), *earlier]
             if template := templates.learn(samples, side):
                 self._templates[edge] = template | self._templates.get(edge, set())
                 self._archive.set_fact(_FACT, msgspec.json.encode(self._templates).decode())
@@ -126,11 +130,14 @@ class Boilerplate:
                         row.prompt_edges += (edge,)
         return found
 
-    def _samples(self, sessions: list[SessionRow], edge: int, side: Side) -> Iterable[str]:
-        latest = sorted(row.id for row in sessions)[-_SAMPLES:]
-        rows = self._archive.table(ObservationRow).find(session=latest, type="user")
-        alike = {row.session: row.text for row in rows if templates.edge(row.text, side) == edge}
-        return alike.values()
+    def _samples(self, sessions: set[int]) -> dict[tuple[int, int], str]:
+        """By session and edge. One query serves all, since each decompresses much of the table."""
+        rows = self._archive.table(ObservationRow).find(session=sessions, type="user")
+        return {
+            (row.session, templates.edge(row.text, side)): row.text
+            for row in rows
+            for side in SIDES
+        }
 
     def _stored_prompts(self, sessions: Iterable[SessionRow]) -> list[Batch]:
         """Their prompts, as if they were read again. Their files may be gone."""

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _MAX_RETRIES = 8
 """Starts and lost connections in one call. A death costs two or three."""
 _STOP_SECONDS = 30
+_CLOSE_SECONDS = 600  # after a large ingest, its last merges and a compaction take minutes
 _KEPT_CONNECTIONS = 2
 _RECONNECT_SECONDS = 1
 
@@ -164,7 +165,7 @@ class Client:
                     with closing(Connection(self.locations)) as service, suppress(ConnectionError):
                         service.socket.settimeout(timeout)
                         service.post("/stop", None, {})
-                with FileLock(self.locations.owner_lock, timeout=timeout, mode=0o600):
+                with FileLock(self.locations.owner_lock, timeout=_CLOSE_SECONDS, mode=0o600):
                     return True
         except NotRunning:
             return False

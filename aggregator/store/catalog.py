@@ -64,6 +64,7 @@ class Catalog:
             for name, row in changed.items()
         ):
             catalog.provenance = self.provenance
+            catalog.sessions = self.sessions | {r.id: r for r in changed.values() if r.is_shown}
         return catalog
 
     def beside(self, shared: Iterable[SessionRow]) -> "Catalog":

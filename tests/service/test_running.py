@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -14,6 +15,7 @@ from unittest import mock
 
 import psutil
 import pytest
+from filelock import FileLock
 
 import aggregator
 from aggregator.service.client import Client
@@ -171,6 +173,24 @@ def test_stopping_a_frozen_service_gives_up_and_says_what_to_do():
         locations.address.write_text(json.dumps(Address(1, path, None, "token")._asdict()))
         with pytest.raises(aggregator.AggregatorError, match="does not respond"):
             Client(locations).stop_service(timeout=0.2)
+
+
+@posix_only
+def test_stopping_waits_for_a_service_that_is_slow_to_close_its_files():
+    def close_slowly():
+        slow.accept()[0].close()
+        time.sleep(2)
+        owner.release()
+
+    with TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as slow:
+        locations = Locations(folder)
+        slow.bind(path := str(locations.data / "socket"))
+        slow.listen()
+        locations.address.write_text(json.dumps(Address(1, path, None, "token")._asdict()))
+        (owner := FileLock(locations.owner_lock, thread_local=False)).acquire()
+        with ThreadPoolExecutor() as service:
+            service.submit(close_slowly)
+            assert Client(locations).stop_service(timeout=1)
 
 
 @posix_only
