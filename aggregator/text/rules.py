@@ -25,7 +25,7 @@ _DESCRIBING = re.compile(
 _FORBIDDING = re.compile(
     r"""(?:^|[,;:-][ ]|\b(?:and|but|so|also|just|please|pls|you)[ ])
       (?:do[ ]not|don['’]?t|avoid|stop|only|prefer)\b
-    |^(?:no|nope|wrong)\b(?![ ]such\b|.*\b(?:found|available|[0-9a-f]{20,})\b)
+    |^(?:no|nope|wrong)\b(?![ ]such\b|.*\b[0-9a-f]{20,}\b)
     |\b(?:should|must)(?:n['’]?t|[ ]not|[ ]only)\b
     |\b(?:not[ ]allowed|no[ ]need|i[ ](?:do[ ]not|don['’]?t)[ ](?:want|like)|нельзя|не[ ]надо)\b
     |\buse\b.*(?:,[ ]not|\binstead)\b|不要""",

@@ -219,6 +219,14 @@ def test_descriptions_and_pasted_errors_do_not_pass_for_rules(scratch):
     assert noise[2] not in [one["text"] for one in found]
 
 
+def test_a_rule_may_have_an_errors_words(scratch):
+    history, rule = History(scratch), "No mocks when a real database is available."
+    history.session("s", ("user", rule))
+    with history.opened() as client:
+        [found] = client.memory.instructions(project="/work")["instructions"]
+    assert found["text"] == rule
+
+
 def test_a_briefing_counts_every_commit(scratch):
     history = History(scratch)
     made = (ran("git commit -m x", f"[main {0xA000000 + n:x}] Step {n}") for n in range(25))
