@@ -16,8 +16,8 @@ from aggregator.model import Problem
 # Among all code pages, a short Western text is often taken for another script.
 _SAVED_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 _NON_ASCII = re.compile(r"[^\0-\x7f]")
-# Group 1 is what stays: an escaped backslash, or a whole surrogate pair.
 _SURROGATE_START = re.compile(r"\\u[dD]")
+# Group 1 is what stays: an escaped backslash, or a whole surrogate pair.
 _SURROGATE_ESCAPE = re.compile(r"\\(?:(\\|ud[89ab]\w\w\\ud[c-f]\w\w)|ud[89a-f]\w\w)", re.IGNORECASE)
 JSON_PADDING = "\ufeff\0\x1a \t\r\n"
 """What editors and crashes leave around a JSON value."""

@@ -110,7 +110,7 @@ class Embeddings:
         if not (reranker := loading and loading.result()):
             return []
         self.throttle.note_request()
-        first = list(islice(passages, reranker.depth))
+        first = islice(passages, reranker.depth)
         return list(self._rerankers.map(partial(reranker.score, question), first))
 
     def catch_up(self, seconds: float) -> None:

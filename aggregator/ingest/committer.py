@@ -113,7 +113,7 @@ class Committer:
         for job, reply in replies:
             self.policy.catch_up(job.request.context, reply)
             replied.take(job, reply, self._store.sources)
-        if self._store.catalog.provenance.has_third_party and replied.restarted:
+        if replied.restarted and self._store.catalog.third_party:
             with self.policy.writers() as (sessions, _):
                 for source, restarted in replied.restarted.items():
                     sessions.drop_third_party(source, restarted)

@@ -24,10 +24,6 @@ class Provenance:
         return frozenset(row.source for row in self._rows if row.is_shown)
 
     @cached_property
-    def has_third_party(self) -> bool:
-        return any(row.author and row.is_shown for row in self._rows)
-
-    @cached_property
     def folders(self) -> tuple[str, ...]:
         shown = (row for row in self._rows if row.is_shown)
         return tuple(sorted({p for r in shown for p in (r.cwd, r.main_checkout, r.project) if p}))
